@@ -1,0 +1,60 @@
+package curfewhttp
+
+import (
+	"bytes"
+	"io"
+	"sync/atomic"
+	"time"
+
+	"github.com/curfew-go/curfew"
+)
+
+// A download is a response's body. Its attempt lasts as long as it does.
+type download struct {
+	attempt *curfew.Attempt
+	body    io.ReadCloser
+	closed  atomic.Bool
+	err     error // of the read that ended it
+}
+
+func (d *download) Read(p []byte) (int, error) {
+	if d.err != nil && !d.closed.Load() {
+		return 0, d.err
+	}
+	d.attempt.Reading(true)
+	n, err := d.body.Read(p)
+	switch {
+	case err == nil, d.closed.Load():
+		d.attempt.Reading(false)
+		return n, err
+	case err == io.EOF: //nolint:errorlint // A wrapped EOF is not the end of the body.
+		d.err = err
+		_ = d.attempt.End(curfew.Verdict{})
+	default:
+		d.err = d.attempt.End(curfew.Verdict{Err: err, Outcome: curfew.OutcomeUnknown})
+	}
+	return n, d.err
+}
+
+func (d *download) Close() error {
+	d.closed.Store(true)
+	err := d.body.Close()
+	_ = d.attempt.End(curfew.Verdict{})
+	return err
+}
+
+// keep closes d and returns a copy, or nil if d is longer than limit or takes
+// longer than wait.
+func (d *download) keep(limit int, wait time.Duration) io.ReadCloser {
+	abort := time.AfterFunc(wait, func() {
+		_ = d.attempt.End(curfew.Verdict{})
+		_ = d.body.Close()
+	})
+	data, err := io.ReadAll(io.LimitReader(d, int64(limit)+1))
+	inTime := abort.Stop()
+	_ = d.Close()
+	if err != nil || len(data) > limit || !inTime {
+		return nil
+	}
+	return io.NopCloser(bytes.NewReader(data))
+}

@@ -1,0 +1,164 @@
+package curfewhttp
+
+import (
+	"context"
+	"io"
+	"maps"
+	"net/http"
+	"net/http/httptrace"
+	"time"
+
+	"github.com/curfew-go/curfew"
+	"github.com/curfew-go/curfew/internal/wire"
+)
+
+// An exchange is one request on its way through the engine.
+type exchange struct {
+	t    *Transport
+	req  *http.Request
+	host *host
+
+	keyed    bool    // it has an idempotency key
+	upload   *upload // nil without a body
+	discards bool    // the last response was closed for a retry
+}
+
+// keyHeaders are the headers that make net/http replay a request of any method.
+var keyHeaders = [...]string{"Idempotency-Key", "X-Idempotency-Key"}
+
+func (x *exchange) run() (*http.Response, error) {
+	req, options := x.req, optionsOf(x.req)
+	safe := options.idempotent || isIdempotent(req.Method)
+	traits := curfew.Traits{Idempotent: safe, Transfer: true, Stream: asksForStream(req), Policy: options.policy, After: redirectedFrom(req)}
+	for _, header := range keyHeaders {
+		_, present := req.Header[header]
+		x.keyed = x.keyed || present
+		traits.Keyed = traits.Keyed || first(req.Header, header) != ""
+	}
+	if hasBody(req) {
+		x.upload = &upload{req: req}
+		defer x.upload.finish()
+	}
+
+	resp, attempt, err := curfew.Begin(req.Context(), x.host.Dependency, curfew.Operation[*http.Response]{
+		Traits: traits, Try: x.try, Rewind: x.rewind,
+	})
+	// When attempts run out, the last response says more than an error would.
+	if resp == nil || x.discards || attempt == nil && err != nil && req.Context().Err() != nil {
+		return nil, err
+	}
+	return resp, nil
+}
+
+func isIdempotent(method string) bool {
+	switch method {
+	case "", http.MethodGet, http.MethodHead, http.MethodOptions, http.MethodTrace, http.MethodPut, http.MethodDelete:
+		return true
+	}
+	return false
+}
+
+func (x *exchange) try(a *curfew.Attempt) (*http.Response, curfew.Verdict) {
+	x.discards = false
+	w := &watch{attempt: a, pooled: x.t.pooled}
+	out := x.outgoing(a, w)
+	a.Enter(curfew.PhaseFirstByte) // until a trace hook says otherwise
+	resp, err := x.t.base.RoundTrip(out)
+	if err != nil {
+		return nil, x.errorVerdict(err, w)
+	}
+	if resp == nil {
+		return nil, curfew.Verdict{Err: errNoResponse, Outcome: curfew.OutcomeAbandoned}
+	}
+	if http1 := resp.ProtoMajor == 1; x.host.http1.Load() != http1 {
+		x.host.http1.Store(http1)
+	}
+
+	verdict := responseVerdict(resp)
+	if a.RanBefore() {
+		delete(resp.Header, wire.Outcome) // true of this attempt, but not of the call
+	}
+	resp.Request = x.req
+	if resp.StatusCode/100 == 3 {
+		resp.Request = x.req.WithContext(context.WithValue(x.req.Context(), redirectKey{}, a))
+	}
+	_, upgraded := resp.Body.(io.Writer)
+	switch {
+	case resp.Body == nil, resp.Body == http.NoBody, upgraded && resp.StatusCode == http.StatusSwitchingProtocols:
+		return resp, verdict
+	case resp.StatusCode/100 == 2 && (isEventStream(resp.Header) || x.req.Method == http.MethodConnect):
+		a.Stream()
+	}
+	w.download = download{attempt: a, body: resp.Body}
+	resp.Body, verdict.Open = &w.download, true
+	return resp, verdict
+}
+
+// outgoing returns the request for one attempt.
+func (x *exchange) outgoing(a *curfew.Attempt, w *watch) *http.Request {
+	ctx := a.Context()
+	unsafe := !a.Idempotent()
+	if unsafe {
+		ctx = w.guard(ctx, x.host.http1.Load())
+	}
+	out := x.req.WithContext(httptrace.WithClientTrace(ctx, w.hooks()))
+	out.Header = make(http.Header, len(x.req.Header)+1)
+	maps.Copy(out.Header, x.req.Header)
+	out.Header[wire.TimeoutMs] = []string{wire.FormatTimeout(a.Timeout())}
+	if a.IsRepeat() {
+		out.Header[wire.Attempt] = []string{wire.FormatAttempt(a.Number())}
+	}
+	setPriority(ctx, out.Header)
+
+	if x.upload != nil {
+		out.Body = x.upload.open(a, w)
+	}
+	if unsafe {
+		x.preventReplay(out)
+	}
+	return out
+}
+
+// setPriority writes the priority of ctx. One in the header may have been
+// copied from a stranger's request, so it can lower that but not raise it.
+func setPriority(ctx context.Context, h http.Header) {
+	priority := curfew.PriorityOf(ctx)
+	if priority == curfew.PriorityNormal {
+		priority = min(priority, priorityIn(h))
+	}
+	if priority == curfew.PriorityNormal {
+		delete(h, wire.Priority)
+	} else {
+		h[wire.Priority] = []string{priority.String()}
+	}
+}
+
+// drainTime is how long a retry waits for the body of the response before it.
+const drainTime = 50 * time.Millisecond
+
+// rewind frees resp for a retry. A short body is kept in memory, so that its
+// connection can be reused and resp can still be returned if the retry is refused.
+func (x *exchange) rewind(a *curfew.Attempt, resp *http.Response) bool {
+	if x.upload != nil && !x.upload.rewind() {
+		return false
+	}
+	if resp == nil {
+		return true
+	}
+	if body, ok := resp.Body.(*download); ok && body.attempt == a {
+		kept := body.keep(smallBody, drainTime)
+		resp.Body, x.discards = kept, kept == nil
+	}
+	return true
+}
+
+type redirectKey struct{}
+
+// redirectedFrom returns the attempt whose answer redirected to req, if any.
+func redirectedFrom(req *http.Request) *curfew.Attempt {
+	if req.Response == nil || req.Response.Request == nil {
+		return nil
+	}
+	a, _ := req.Response.Request.Context().Value(redirectKey{}).(*curfew.Attempt)
+	return a
+}

@@ -1,0 +1,267 @@
+package curfew
+
+import (
+	"context"
+	"log/slog"
+	"maps"
+	"slices"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/curfew-go/curfew/internal/clock"
+)
+
+// A Gate lets requests into a service under an [Admission], whatever their
+// protocol. It is safe for concurrent use, and needs no closing.
+type Gate struct {
+	settings atomic.Pointer[gateSettings]
+	updating sync.Mutex
+
+	capped   atomic.Int64 // requests that count towards Admission.MaxConcurrent
+	inFlight atomic.Int64
+	admitted atomic.Uint64
+
+	timedOut, tooLate, overloaded, drained, wouldRefuse atomic.Uint64
+
+	draining atomic.Pointer[drain]
+	log      throttle
+}
+
+// gateSettings is a valid Admission with its routes resolved. It is immutable.
+type gateSettings struct {
+	Admission
+	routes map[string]*route
+	other  *route
+}
+
+type route struct {
+	Route
+	timeoutOption option
+	minTimeOption string
+	inFlight      *atomic.Int64 // outlives a change of settings
+}
+
+// NewGate returns a Gate. It panics if a is not valid.
+func NewGate(a Admission) *Gate {
+	g := new(Gate)
+	if err := g.SetAdmission(a); err != nil {
+		panic(err)
+	}
+	return g
+}
+
+// Admission returns the admission in force, as it was given.
+func (g *Gate) Admission() Admission { return g.settings.Load().clone() }
+
+func (a Admission) clone() Admission {
+	a.Routes, a.Trusted = maps.Clone(a.Routes), slices.Clone(a.Trusted)
+	return a
+}
+
+// SetAdmission replaces the admission, or leaves it and returns an error if a is
+// not valid. Running requests keep their deadlines, and their slots stay taken.
+func (g *Gate) SetAdmission(a Admission) error {
+	if err := a.Validate(); err != nil {
+		return err
+	}
+	g.updating.Lock()
+	defer g.updating.Unlock()
+	old := g.settings.Load()
+	s := &gateSettings{Admission: a.clone(), routes: map[string]*route{}, other: a.resolve(Route{})}
+	for key, r := range a.Routes {
+		s.routes[key] = a.resolve(r)
+		if old != nil && old.routes[key] != nil {
+			s.routes[key].inFlight = old.routes[key].inFlight
+		}
+	}
+	g.settings.Store(s)
+	return nil
+}
+
+func (a Admission) resolve(r Route) *route {
+	resolved := &route{Route: a.inherit(r), timeoutOption: optionAdmission, minTimeOption: "Admission.MinTime", inFlight: new(atomic.Int64)}
+	if r.Timeout > 0 {
+		resolved.timeoutOption = optionRoute
+	}
+	if r.MinTime > 0 {
+		resolved.minTimeOption = "Route.MinTime"
+	}
+	return resolved
+}
+
+// A Request is what an adapter has read from an incoming request. The zero
+// value is an ordinary request from a stranger who sent no deadline.
+type Request struct {
+	// Route is the key in [Admission].Routes that matches, if one does.
+	Route string
+
+	// Timeout is the time that the caller has announced, if HasTimeout.
+	Timeout    time.Duration
+	HasTimeout bool
+
+	// Priority is the one that the caller asks for.
+	Priority Priority
+
+	// Repeat says that a hop above is retrying.
+	Repeat bool
+
+	// Peer is the caller's address and port, for [Admission].Trusted.
+	Peer string
+
+	// Upload says that a long or open-ended body follows.
+	Upload bool
+
+	// Stream says that the caller asks for an answer with no end.
+	Stream bool
+}
+
+// Admit returns a ticket for r, which the caller must end, or else an [*Error].
+// A refused request did not run.
+func (g *Gate) Admit(ctx context.Context, r Request) (*Ticket, error) {
+	s := g.settings.Load()
+	t := &Ticket{gate: g, s: s, route: s.other, name: r.Route, repeat: r.Repeat, wanted: r.Stream, arrived: clock.Now()}
+	if route := s.routes[r.Route]; route != nil {
+		t.route = route
+	}
+	claims := r.Priority > PriorityNormal || r.HasTimeout && r.Timeout > defaultTimeout
+	trusted := claims && s.trusts(ctx, r.Peer)
+	if t.priority = max(r.Priority, PriorityLow); t.priority > PriorityNormal {
+		t.priority = PriorityNormal
+		if trusted {
+			t.priority = PriorityCritical
+		}
+	}
+	t.start(ctx, r, trusted)
+
+	g.inFlight.Add(1) // before the check, so that Drain cannot miss it
+	if err := g.check(t); err != nil {
+		t.refuse(ctx, err)
+		return nil, err
+	}
+	g.admitted.Add(1)
+	return t, nil
+}
+
+// check takes the slots that t needs, or says why it is refused.
+func (g *Gate) check(t *Ticket) *Error {
+	if g.draining.Load() != nil {
+		return &Error{Reason: ReasonDraining}
+	}
+	if left := t.timeOnArrival(); left <= 0 || left < t.route.MinTime {
+		err := &Error{Reason: ReasonNoTime, Option: optionCaller.String(), Limit: "expired"}
+		if left > 0 {
+			err.Option, err.Limit = t.route.minTimeOption, brief(t.route.MinTime)+", with "+brief(left)+" left"
+		}
+		if !t.observing() {
+			return err
+		}
+	}
+	if most := t.route.MaxConcurrent; most > 0 {
+		if t.inRoute = t.take(t.route.inFlight, most); !t.inRoute {
+			return overload("Route.MaxConcurrent", most)
+		}
+	}
+	if most := t.s.MaxConcurrent; most > 0 && !t.route.Exempt {
+		if t.capped = t.take(&g.capped, most); !t.capped {
+			return overload("Admission.MaxConcurrent", most)
+		}
+	}
+	return nil
+}
+
+// take counts t in slots, unless most are taken.
+func (t *Ticket) take(slots *atomic.Int64, most int) bool {
+	for {
+		taken := slots.Load()
+		if taken >= int64(most) && !t.observing() {
+			return false
+		}
+		if slots.CompareAndSwap(taken, taken+1) {
+			return true
+		}
+	}
+}
+
+// observing reports whether a refusal is only to be counted, and counts it once.
+func (t *Ticket) observing() bool {
+	if t.s.ObserveOnly && !t.spared {
+		t.spared = true
+		t.gate.wouldRefuse.Add(1)
+	}
+	return t.s.ObserveOnly
+}
+
+// overloadPause is what an overloaded service asks of the callers it refuses.
+const overloadPause = time.Second
+
+func overload(option string, limit int) *Error {
+	return &Error{Reason: ReasonOverloaded, Option: option, Limit: strconv.Itoa(limit), RetryAfter: overloadPause}
+}
+
+func (t *Ticket) refuse(ctx context.Context, err *Error) {
+	g, now := t.gate, clock.Now()
+	t.release(now)
+	switch err.Reason {
+	case ReasonOverloaded:
+		g.overloaded.Add(1)
+		g.log.warn(ctx, t.s.Logger, now, "curfew: refusing requests", func() []slog.Attr {
+			return []slog.Attr{slog.String("error", err.Error())}
+		})
+	case ReasonDraining:
+		g.drained.Add(1)
+	default:
+		g.tooLate.Add(1)
+	}
+	t.announce(ctx, now, err)
+}
+
+type drain struct {
+	once  sync.Once
+	empty chan struct{}
+}
+
+// Drain refuses all new requests as "not run", so that callers take them
+// elsewhere, and waits until the admitted ones have ended or ctx does.
+func (g *Gate) Drain(ctx context.Context) error {
+	g.draining.CompareAndSwap(nil, &drain{empty: make(chan struct{})})
+	g.noteIfEmpty(g.inFlight.Load())
+	select {
+	case <-g.draining.Load().empty:
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+func (g *Gate) noteIfEmpty(inFlight int64) {
+	if d := g.draining.Load(); d != nil && inFlight == 0 {
+		d.once.Do(func() { close(d.empty) })
+	}
+}
+
+// GateStats is a snapshot of a [Gate]. Counts start at its creation.
+type GateStats struct {
+	InFlight int
+
+	Admitted    uint64
+	TimedOut    uint64 // admitted, and still running at the deadline
+	TooLate     uint64 // refused for lack of time
+	Overloaded  uint64 // refused for lack of room
+	Drained     uint64 // refused after Drain
+	WouldRefuse uint64 // admitted by Admission.ObserveOnly
+}
+
+// Stats returns the current state and counts.
+func (g *Gate) Stats() GateStats {
+	return GateStats{
+		InFlight:    int(g.inFlight.Load()),
+		Admitted:    g.admitted.Load(),
+		TimedOut:    g.timedOut.Load(),
+		TooLate:     g.tooLate.Load(),
+		Overloaded:  g.overloaded.Load(),
+		Drained:     g.drained.Load(),
+		WouldRefuse: g.wouldRefuse.Load(),
+	}
+}
