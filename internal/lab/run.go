@@ -1,0 +1,96 @@
+package lab
+
+import (
+	"context"
+	"fmt"
+	"runtime"
+	"sync"
+	"time"
+)
+
+// Options says how to run a scenario.
+type Options struct {
+	// Protection is compared with plain net/http.
+	Protection Protection
+
+	// Clock is the preferred clock; see [Scenario.Clock].
+	Clock Clock
+
+	// Seed fixes arrivals and faults.
+	Seed uint64
+
+	// Progress, if set, is called at the start and after each trial, by one
+	// goroutine at a time.
+	Progress func(done, total int)
+}
+
+// Run runs each case of s without and with protection, every trial in a child
+// process; see [RunIfChild]. A missed target is not an error.
+func Run(ctx context.Context, s Scenario, opts Options) (Report, error) {
+	start := time.Now()
+	clock := s.Clock(opts.Clock)
+	var jobs []job
+	for i := range s.Cases {
+		trial := &trialJob{Scenario: s.Name, Case: i, Clock: clock, Seed: opts.Seed}
+		jobs = append(jobs, job{Trial: trial}, job{Trial: trial, Protection: opts.Protection.Name})
+	}
+	results, err := runTrials(ctx, jobs, s.parallelism(clock), opts.Progress)
+	if err != nil {
+		return Report{}, fmt.Errorf("scenario %s: %w", s.Name, err)
+	}
+
+	report := Report{Scenario: s, Clock: clock, Took: time.Since(start)}
+	for i, c := range s.Cases {
+		report.Cases = append(report.Cases, Compare(c.Name, results[2*i], results[2*i+1]))
+	}
+	return report, nil
+}
+
+// parallelism is how many trials can run at once without disturbing each other.
+func (s Scenario) parallelism(clock Clock) int {
+	const most = 8 // a large trial holds some hundred megabytes
+	switch {
+	case clock == Virtual:
+		return min(runtime.GOMAXPROCS(0), most)
+	case s.Needs == Little:
+		return 2 * len(s.Cases)
+	default:
+		return 1
+	}
+}
+
+// runTrials stops at the first job that fails.
+func runTrials(ctx context.Context, jobs []job, parallel int, progress func(done, total int)) ([]Result, error) {
+	if progress == nil {
+		progress = func(int, int) {}
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+
+	var (
+		results = make([]Result, len(jobs))
+		slots   = make(chan struct{}, parallel)
+		running sync.WaitGroup
+		mu      sync.Mutex
+		done    int
+	)
+	progress(0, len(jobs))
+	for i, j := range jobs {
+		slots <- struct{}{}
+		running.Go(func() {
+			defer func() { <-slots }()
+			result, err := spawn[Result](ctx, j)
+			if err != nil {
+				cancel(err)
+				return
+			}
+			mu.Lock()
+			defer mu.Unlock()
+			results[i] = result
+			done++
+			progress(done, len(jobs))
+		})
+	}
+	running.Wait()
+	return results, context.Cause(ctx)
+}
