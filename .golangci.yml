@@ -14,5 +14,11 @@ linters:
       ignore-rules: [cancelled, cancelling]
   exclusions:
     presets: [std-error-handling]
+    rules:
+      # These assertions return the error that they have checked.
+      - {linters: [errcheck], path: _test\.go, source: 'want(Reason|Error|Timeout)\('}
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0
 formatters:
   enable: [gofmt]

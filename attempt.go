@@ -116,21 +116,20 @@ type result struct {
 func (r *result) error() *Error {
 	err := &Error{Reason: r.reason, Phase: r.phase, RetryAfter: r.RetryAfter, Err: r.Err}
 	if r.reason == ReasonTimeout {
-		r.limit.describe(err)
+		return r.limit.describe(err)
 	}
 	return err
 }
 
-// judge classifies v. An attempt whose context has ended is judged by why it
-// ended, whatever error that produced.
-func (a *Attempt) judge(v Verdict) result {
-	r := result{Verdict: v, at: clock.Now()}
-	if v.Err == nil {
+// judge completes r from its Verdict. An attempt whose context has ended is
+// judged by why it ended, whatever error that produced.
+func (a *Attempt) judge(r *result) {
+	if r.at = clock.Now(); r.Err == nil {
 		r.Outcome = OutcomeAnswered
-		return r
+		return
 	}
 	if a.s.classify(&r.Verdict); r.Outcome == OutcomeAnswered {
-		return r
+		return
 	}
 	r.Spent = r.Spent || a.spent.Load()
 	r.limit = a.limit
@@ -139,7 +138,7 @@ func (a *Attempt) judge(v Verdict) result {
 	}
 
 	switch ended := a.ctx.Err(); {
-	case ended == context.Canceled: //nolint:errorlint // Err returns the sentinel itself.
+	case ended == context.Canceled:
 		r.reason, r.Outcome = ReasonCanceled, OutcomeAbandoned
 		if cause := context.Cause(&a.ctx); errors.Is(r.Err, context.Canceled) && !errors.Is(r.Err, cause) {
 			r.Err = errors.Join(r.Err, cause)
@@ -154,7 +153,6 @@ func (a *Attempt) judge(v Verdict) result {
 	case r.Outcome == OutcomeRefused:
 		r.reason = ReasonRefused
 	}
-	return r
 }
 
 func (r *result) timedOut() {

@@ -69,8 +69,15 @@ func (c *call) deadline() limit { return c.firm.earlier(c.soft) }
 
 func (c *call) left() time.Duration { return min(c.firm.at, c.soft.at).Sub(c.now) }
 
+// work is what a call runs: the function given to Do, or those of an Operation.
+type work[T any] struct {
+	fn     func(context.Context) (T, error)
+	try    func(*Attempt) (T, Verdict)
+	rewind func(*Attempt, T) bool
+}
+
 // run makes attempts until one is answered or no other may follow.
-func run[T any](c *call, try func(*Attempt) (T, Verdict), rewind func(*Attempt, T) bool) (T, *Attempt, error) {
+func run[T any](c *call, w *work[T]) (T, *Attempt, error) {
 	var (
 		value T
 		last  result
@@ -80,14 +87,14 @@ func run[T any](c *call, try func(*Attempt) (T, Verdict), rewind func(*Attempt, 
 		if refusal != nil {
 			return value, nil, c.fail(c.refused(refusal, &last), &last)
 		}
-		value, last = attempt(a, try)
+		value = w.attempt(a, &last)
 		c.absorb(a, &last)
 		if last.Outcome == OutcomeAnswered {
 			return value, a.ifOpen(&last), last.Err
 		}
 
 		pause, stop := c.planRetry(a, &last)
-		if stop == goOn && rewind != nil && !rewind(a, value) {
+		if stop == goOn && w.rewind != nil && !w.rewind(a, value) {
 			c.d.retryBudget.Refund()
 			stop = stopInput
 		}
@@ -107,19 +114,24 @@ func run[T any](c *call, try func(*Attempt) (T, Verdict), rewind func(*Attempt, 
 	}
 }
 
-// attempt runs try and judges what it gives.
-func attempt[T any](a *Attempt, try func(*Attempt) (T, Verdict)) (T, result) {
+// attempt runs w once, and judges in r what it gives.
+func (w *work[T]) attempt(a *Attempt, r *result) (value T) {
 	judged := false
 	defer func() {
 		if !judged {
 			a.panicked()
 		}
 	}()
-	value, verdict := try(a)
-	r := a.judge(verdict)
+	*r = result{}
+	if w.try != nil {
+		value, r.Verdict = w.try(a)
+	} else if value, r.Err = w.fn(&a.ctx); r.Err == nil && isCursor(value) {
+		r.Err = Permanent(errNeedsOpen)
+	}
+	a.judge(r)
 	judged = true
-	a.returned(&r)
-	return value, r
+	a.returned(r)
+	return value
 }
 
 // absorb takes in what an attempt has changed about its call.
@@ -219,7 +231,7 @@ func (c *call) sleep(d time.Duration) bool {
 
 // interruption returns the error of a call whose context or time has ended.
 func (c *call) interruption(p Phase) *Error {
-	if c.ctx.Err() == context.Canceled { //nolint:errorlint // Err returns the sentinel itself.
+	if c.ctx.Err() == context.Canceled {
 		return &Error{Reason: ReasonCanceled, Phase: p, Err: context.Cause(c.ctx)}
 	}
 	return c.deadline().describe(&Error{Reason: ReasonTimeout, Phase: p})
@@ -250,7 +262,7 @@ func (c *call) complete(err *Error) *Error {
 
 // fail completes err, and tells everybody concerned that the call has failed.
 func (c *call) fail(err *Error, last *result) error {
-	c.complete(err)
+	err = c.complete(err)
 
 	// Retrying is the job of this hop, so the ones above are told not to.
 	overloaded := last.Spent || err.Reason == ReasonBulkheadFull || err.Reason == ReasonRateLimited

@@ -11,7 +11,7 @@ import (
 // Need returns an error unless ctx is live and has at least d left. Call it
 // before a step that is worthless unless it can finish.
 func Need(ctx context.Context, d time.Duration) error {
-	if ctx.Err() == context.Canceled { //nolint:errorlint // Err returns the sentinel itself.
+	if ctx.Err() == context.Canceled {
 		return &Error{Reason: ReasonCanceled, Err: context.Cause(ctx)}
 	}
 	now := clock.Now()

@@ -30,13 +30,7 @@ func DoIdempotent[T any](ctx context.Context, d *Dependency, fn func(context.Con
 func do[T any](ctx context.Context, d *Dependency, idempotent bool, fn func(context.Context) (T, error)) (T, error) {
 	var c call
 	c.begin(ctx, d, d.settings.Load(), Traits{Idempotent: idempotent})
-	value, _, err := run(&c, func(a *Attempt) (T, Verdict) {
-		value, err := fn(&a.ctx)
-		if err == nil && isCursor(value) {
-			err = Permanent(errNeedsOpen)
-		}
-		return value, Verdict{Err: err}
-	}, nil)
+	value, _, err := run(&c, &work[T]{fn: fn})
 	return value, err
 }
 
@@ -140,5 +134,5 @@ func Begin[T any](ctx context.Context, d *Dependency, op Operation[T]) (T, *Atte
 	}
 	c := call{phased: true}
 	c.begin(ctx, d, s, op.Traits)
-	return run(&c, op.Try, op.Rewind)
+	return run(&c, &work[T]{try: op.Try, rewind: op.Rewind})
 }

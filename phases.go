@@ -41,7 +41,7 @@ func (p *phases) start(a *Attempt, c *call, own limit) {
 	if c.stream && deadline.option != optionCaller {
 		deadline = noLimit
 	}
-	p.movable.Start(&a.ctx, c.ctx, (*attemptOwner)(a), p.expiry(), deadline.at, true)
+	p.movable.Start(c.ctx, &a.ctx, (*attemptOwner)(a), p.expiry(), deadline.at, true)
 }
 
 // expiry leaves the caller's deadline to the caller's context, so that the
@@ -198,7 +198,8 @@ func (a *Attempt) End(v Verdict) error {
 	if p == nil {
 		return nil
 	}
-	r := a.judge(v)
+	r := result{Verdict: v}
+	a.judge(&r)
 	p.mu.Lock()
 	first, recorded, took := p.held && !p.ended, p.recorded, p.took
 	p.ended = p.held

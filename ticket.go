@@ -79,7 +79,7 @@ func (t *Ticket) start(ctx context.Context, r Request, trusted bool) {
 	if visible {
 		deadline = t.reported
 	}
-	t.movable.Start(&t.ctx, ctx, (*ticketOwner)(t), t.initial, deadline, visible)
+	t.movable.Start(ctx, &t.ctx, (*ticketOwner)(t), t.initial, deadline, visible)
 }
 
 func (t *Ticket) timeOnArrival() time.Duration { return t.initial.Sub(t.arrived) }

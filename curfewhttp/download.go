@@ -27,7 +27,7 @@ func (d *download) Read(p []byte) (int, error) {
 	case err == nil, d.closed.Load():
 		d.attempt.Reading(false)
 		return n, err
-	case err == io.EOF: //nolint:errorlint // A wrapped EOF is not the end of the body.
+	case err == io.EOF:
 		d.err = err
 		_ = d.attempt.End(curfew.Verdict{})
 	default:

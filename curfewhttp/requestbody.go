@@ -34,7 +34,7 @@ func (b *requestBody) Read(p []byte) (int, error) {
 		t.Received()
 	}
 	switch {
-	case err == io.EOF: //nolint:errorlint // As io.Reader requires.
+	case err == io.EOF:
 		b.done.Store(true)
 	case err != nil && stalled:
 		err = b.rw.expiry()

@@ -77,6 +77,9 @@ func (g *stallGuard) wake() {
 		return
 	}
 	g.armed = time.Time{}
+	// Ending the I/O cancels the connection's context, so have the request's
+	// context note first that it expired.
+	_ = g.ticket.Context().Err()
 	now, conn := time.Now(), http.NewResponseController(g.w)
 	if left := g.ticket.Left(); g.readers > 0 && left > 0 {
 		g.wakeAt(now.Add(left))

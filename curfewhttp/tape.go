@@ -48,7 +48,7 @@ func (t *tape) play(ctx context.Context) io.ReadCloser {
 func (t *tape) rewind() bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.offset > 0 || t.player.position > t.limit || t.err != nil && t.err != io.EOF { //nolint:errorlint // As io.Reader requires.
+	if t.offset > 0 || t.player.position > t.limit || t.err != nil && t.err != io.EOF {
 		return false
 	}
 	t.player.stop()
@@ -69,7 +69,7 @@ func (t *tape) unlockAndTidy() {
 	t.mu.Unlock()
 	switch {
 	case due && busy:
-		go t.source.Close() //nolint:errcheck // Some bodies block Close until the read returns.
+		go t.source.Close() // some bodies block Close until the read returns
 	case due:
 		_ = t.source.Close()
 	}

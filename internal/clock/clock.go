@@ -31,6 +31,10 @@ func (i Instant) Time() time.Time {
 	return now.Add(i.Sub(At(now)))
 }
 
+// Monotonic is like Time without reading a clock. Its result is good for timers
+// and comparisons, but not for telling the time of day.
+func (i Instant) Monotonic() time.Time { return epoch.Add(time.Duration(i)) }
+
 // Add returns i+d, or Never if that would overflow.
 func (i Instant) Add(d time.Duration) Instant {
 	if d > 0 && i > Never-Instant(d) {

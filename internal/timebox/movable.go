@@ -28,7 +28,7 @@ type Movable struct {
 // Start begins c as a movable context. Its Deadline method returns (deadline,
 // visible), so an invisible deadline still shows which contexts derive their
 // lifetime from c.
-func (m *Movable) Start(c *Context, parent context.Context, owner Owner, expiry, deadline clock.Instant, visible bool) {
+func (m *Movable) Start(parent context.Context, c *Context, owner Owner, expiry, deadline clock.Instant, visible bool) {
 	c.Start(parent, owner, expiry)
 	c.movable = m
 	m.ctx, m.deadline, m.visible = c, deadline, visible
@@ -79,11 +79,10 @@ func (m *Movable) standard() (context.Context, context.CancelFunc) {
 func (m *Movable) wake() {
 	c := m.ctx
 	ended := c.parent
-	if ended.Err() == nil {
-		if !m.due() {
-			return
-		}
+	if m.due() {
 		ended = expiredWith(c.parent, c.owner.Cause())
+	} else if ended.Err() == nil {
+		return
 	}
 
 	m.mu.Lock()

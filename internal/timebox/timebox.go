@@ -84,7 +84,7 @@ func (c *Context) ending(now clock.Instant) uint32 {
 	switch err := c.parent.Err(); {
 	case err == nil && !due:
 		return lazy
-	case err == nil, due && err != context.Canceled && c.movable == nil: //nolint:errorlint // Err returns the sentinel itself.
+	case err == nil, due && err != context.Canceled:
 		return expired // the parent's deadline is later than ours
 	default:
 		return orphaned
@@ -160,8 +160,11 @@ func (c *Context) String() string { return "curfew.Context" }
 
 // build returns the standard context that stands for c, making it if need be.
 func (c *Context) build() context.Context {
-	if c.settle() == built {
+	if c.state.Load() == built {
 		return c.real
+	}
+	if c.movable != nil || c.parent.Err() != nil {
+		c.settle() // otherwise WithDeadline will look at the clock itself
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -195,7 +198,7 @@ func (c *Context) standardFor(state uint32) (context.Context, context.CancelFunc
 	case c.Expiry() == clock.Never:
 		return context.WithCancel(c.parent)
 	default:
-		return context.WithDeadline(c.parent, c.Expiry().Time())
+		return context.WithDeadline(c.parent, c.Expiry().Monotonic())
 	}
 }
 
