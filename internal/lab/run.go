@@ -48,7 +48,7 @@ func Run(ctx context.Context, s Scenario, opts Options) (Report, error) {
 
 // parallelism is how many trials can run at once without disturbing each other.
 func (s Scenario) parallelism(clock Clock) int {
-	const most = 8 // a large trial holds some hundred megabytes
+	const most = 4 // the backlog of an unprotected overload takes up to 750 MB
 	switch {
 	case clock == Virtual:
 		return min(runtime.GOMAXPROCS(0), most)
