@@ -1,0 +1,180 @@
+package idempotency
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/curfew-go/curfew/internal/wire"
+)
+
+// A recorder is the ResponseWriter of keyed work. It holds the answer back until
+// that is recorded, or passes it on once it is flushed or too large to keep. It
+// hides from the handler that the caller has left.
+type recorder struct {
+	answer
+	w     http.ResponseWriter
+	ctx   context.Context // of the work
+	limit int
+	live  http.Header // what the handler sees
+
+	written   int64
+	late      bool  // the answer began after the work's context had ended
+	streaming bool  // it has begun to go out
+	held      spool // what is beyond the limit, but must wait for a commit
+	err       error // why the answer is not whole
+}
+
+func (rec *recorder) Header() http.Header { return rec.live }
+
+func (rec *recorder) WriteHeader(status int) {
+	if status < 100 || status > 999 {
+		panic(fmt.Sprintf("invalid WriteHeader code %d", status)) // as net/http does
+	}
+	if rec.status != 0 || status < http.StatusOK {
+		return
+	}
+	rec.status, rec.late = status, rec.ctx.Err() != nil
+	// What middleware further out has set, it sets afresh for a duplicate.
+	rec.header = make(http.Header, len(rec.live))
+	for name, values := range rec.live {
+		if outer, ok := rec.w.Header()[name]; !ok || !slices.Equal(values, outer) {
+			rec.header[name] = slices.Clone(values)
+		}
+	}
+	delete(rec.header, wire.Outcome) // the handler has run, whatever a hop below said
+}
+
+func (rec *recorder) Write(p []byte) (int, error) {
+	rec.WriteHeader(http.StatusOK)
+	if rec.err != nil {
+		return 0, rec.err
+	}
+	rec.written += int64(len(p))
+	if rec.omitted = rec.written > int64(rec.limit); rec.omitted {
+		rec.stream()
+	} else {
+		rec.body = append(rec.body, p...)
+	}
+	switch {
+	case rec.streaming:
+		_, _ = rec.w.Write(p)
+	case rec.omitted:
+		if _, err := rec.held.Write(p); err != nil {
+			rec.err = fmt.Errorf("%w: %s", errCutShort, err.Error())
+			return 0, rec.err
+		}
+	}
+	return len(p), nil
+}
+
+// stream begins to pass the answer on, unless a commit could still belie it.
+func (rec *recorder) stream() {
+	if !rec.streaming && !runOf(rec.ctx).awaitsCommit() {
+		rec.streaming = true
+		rec.send(rec.w, false)
+	}
+}
+
+// Flush implements [http.Flusher].
+func (rec *recorder) Flush() {
+	rec.WriteHeader(http.StatusOK)
+	if rec.stream(); rec.streaming {
+		_ = http.NewResponseController(rec.w).Flush()
+	}
+}
+
+// Hijack keeps [http.ResponseController] from the connection, where nothing
+// could be recorded.
+func (rec *recorder) Hijack() (net.Conn, *bufio.ReadWriter, error) {
+	return nil, nil, fmt.Errorf("idempotency: hijacking a request with a key: %w", http.ErrNotSupported)
+}
+
+// Unwrap serves [http.ResponseController].
+func (rec *recorder) Unwrap() http.ResponseWriter { return rec.w }
+
+var errServerError = errors.New("idempotency: the handler answered with a server error")
+
+// result follows the handler's return, and gives what [Guard.Do] is to record.
+func (rec *recorder) result() ([]byte, error) {
+	if rec.err == nil {
+		rec.err = rec.checkWhole()
+	}
+	if rec.err != nil {
+		return problem(rec.err, 0).encode(), rec.err
+	}
+	rec.WriteHeader(http.StatusOK)
+	rec.addTrailers()
+
+	var value []byte
+	if !rec.omitted {
+		value = rec.encode()
+	}
+	if rec.omitted || len(value) > rec.limit {
+		value = (&answer{status: rec.status, header: http.Header{"Location": rec.header["Location"]}, omitted: true}).encode()
+	}
+	if rec.status >= http.StatusInternalServerError {
+		return value, errServerError
+	}
+	return value, nil
+}
+
+// checkWhole keeps a handler that gave up from passing for one that is done.
+func (rec *recorder) checkWhole() error {
+	declared, err := strconv.ParseInt(rec.header.Get("Content-Length"), 10, 64)
+	switch {
+	case rec.status == http.StatusNoContent, rec.status == http.StatusNotModified:
+		return nil
+	case err == nil && declared == rec.written:
+		return nil
+	case errors.Is(rec.ctx.Err(), context.DeadlineExceeded) && !rec.late:
+		return errOutOfTime
+	case err == nil, rec.ctx.Err() != nil && !rec.late:
+		return errCutShort
+	}
+	return nil
+}
+
+func (rec *recorder) addTrailers() {
+	for _, list := range rec.header["Trailer"] {
+		for name := range strings.SplitSeq(list, ",") {
+			if values := rec.live.Values(strings.TrimSpace(name)); values != nil {
+				rec.live[http.TrailerPrefix+http.CanonicalHeaderKey(strings.TrimSpace(name))] = values
+			}
+		}
+	}
+	for name, values := range rec.live {
+		if strings.HasPrefix(name, http.TrailerPrefix) {
+			rec.header[name] = values
+		}
+	}
+}
+
+// deliver gives the first caller the rest of its answer, or the problem err.
+func (rec *recorder) deliver(err error, final bool) {
+	switch {
+	case err != nil && rec.streaming:
+		panic(http.ErrAbortHandler) // it must not pass for a shorter answer
+	case err != nil:
+		problem(err, 0).send(rec.w, final)
+	case rec.streaming:
+		for name, values := range rec.header {
+			if strings.HasPrefix(name, http.TrailerPrefix) {
+				rec.w.Header()[name] = values
+			}
+		}
+	default:
+		if rec.send(rec.w, final); rec.omitted {
+			if _, err := io.Copy(rec.w, rec.held.open()); err != nil {
+				panic(http.ErrAbortHandler)
+			}
+		}
+	}
+}
