@@ -22,6 +22,9 @@ type Admission struct {
 	// is refused without being started. Zero refuses only expired requests.
 	MinTime time.Duration
 
+	// Adaptive configures the limit that each route finds for itself.
+	Adaptive Adaptive
+
 	// MaxConcurrent is a fixed cap on the requests being served, streams
 	// apart. More are refused at once. Zero means no fixed cap.
 	MaxConcurrent int
@@ -45,6 +48,15 @@ type Admission struct {
 	// Logger gets a line every 10 seconds at most while requests are refused
 	// for overload. Nil means [slog.Default].
 	Logger *slog.Logger
+}
+
+// Adaptive configures adaptive admission. While a service keeps up, everything
+// passes. When a queue builds up inside it, the route concerned finds the limit
+// that keeps its workers just busy. Requests over it wait outside, by priority,
+// and are refused once they could no longer finish.
+type Adaptive struct {
+	// Off leaves only the deadlines and the fixed caps.
+	Off bool
 }
 
 // A Route holds the limits of one route.

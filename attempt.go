@@ -94,6 +94,15 @@ func (a *Attempt) Timeout() time.Duration {
 	return max(0, left-cmp.Or(a.s.Margin, min(left/50, defaultMaxMargin)))
 }
 
+// Voucher returns a value to pass on to the callee, or mostly "". If the callee
+// is this same process, it keeps the call from queueing behind its own parent.
+func (a *Attempt) Voucher() string {
+	if a.request == nil {
+		return ""
+	}
+	return a.request.vouch()
+}
+
 // MaxBodyBytes returns how much input is worth recording for a repeat.
 func (a *Attempt) MaxBodyBytes() int {
 	if !a.s.retries() {
@@ -138,7 +147,7 @@ func (a *Attempt) judge(r *result) {
 	}
 
 	switch ended := a.ctx.Err(); {
-	case ended == context.Canceled:
+	case errors.Is(ended, context.Canceled):
 		r.reason, r.Outcome = ReasonCanceled, OutcomeAbandoned
 		if cause := context.Cause(&a.ctx); errors.Is(r.Err, context.Canceled) && !errors.Is(r.Err, cause) {
 			r.Err = errors.Join(r.Err, cause)

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/curfew-go/curfew/internal/clock"
+	"github.com/curfew-go/curfew/internal/limiter"
 )
 
 // A Gate lets requests into a service under an [Admission], whatever their
@@ -25,6 +26,8 @@ type Gate struct {
 
 	timedOut, tooLate, overloaded, drained, wouldRefuse atomic.Uint64
 
+	lanes    limiter.Table
+	vouchers sync.Map // of the strings that running tickets have given out
 	draining atomic.Pointer[drain]
 	log      throttle
 }
@@ -97,6 +100,10 @@ type Request struct {
 	// Route is the key in [Admission].Routes that matches, if one does.
 	Route string
 
+	// Method and Kind group the requests that do the same work, and so share an
+	// adaptive limit: "GET" and "/users/{id}", say. They may come from strangers.
+	Method, Kind string
+
 	// Timeout is the time that the caller has announced, if HasTimeout.
 	Timeout    time.Duration
 	HasTimeout bool
@@ -106,6 +113,9 @@ type Request struct {
 
 	// Repeat says that a hop above is retrying.
 	Repeat bool
+
+	// Voucher is what [Attempt.Voucher] gave the caller, if anything.
+	Voucher string
 
 	// Peer is the caller's address and port, for [Admission].Trusted.
 	Peer string
@@ -118,10 +128,10 @@ type Request struct {
 }
 
 // Admit returns a ticket for r, which the caller must end, or else an [*Error].
-// A refused request did not run.
+// Under overload it may wait first. A refused request did not run.
 func (g *Gate) Admit(ctx context.Context, r Request) (*Ticket, error) {
 	s := g.settings.Load()
-	t := &Ticket{gate: g, s: s, route: s.other, name: r.Route, repeat: r.Repeat, wanted: r.Stream, arrived: clock.Now()}
+	t := &Ticket{parent: ctx, gate: g, s: s, route: s.other, name: r.Route, repeat: r.Repeat, wanted: r.Stream, arrived: clock.Now()}
 	if route := s.routes[r.Route]; route != nil {
 		t.route = route
 	}
@@ -136,7 +146,7 @@ func (g *Gate) Admit(ctx context.Context, r Request) (*Ticket, error) {
 	t.start(ctx, r, trusted)
 
 	g.inFlight.Add(1) // before the check, so that Drain cannot miss it
-	if err := g.check(t); err != nil {
+	if err := g.check(ctx, t, &r); err != nil {
 		t.refuse(ctx, err)
 		return nil, err
 	}
@@ -145,18 +155,12 @@ func (g *Gate) Admit(ctx context.Context, r Request) (*Ticket, error) {
 }
 
 // check takes the slots that t needs, or says why it is refused.
-func (g *Gate) check(t *Ticket) *Error {
+func (g *Gate) check(ctx context.Context, t *Ticket, r *Request) *Error {
 	if g.draining.Load() != nil {
 		return &Error{Reason: ReasonDraining}
 	}
-	if left := t.timeOnArrival(); left <= 0 || left < t.route.MinTime {
-		err := &Error{Reason: ReasonNoTime, Option: optionCaller.String(), Limit: "expired"}
-		if left > 0 {
-			err.Option, err.Limit = t.route.minTimeOption, brief(t.route.MinTime)+", with "+brief(left)+" left"
-		}
-		if !t.observing() {
-			return err
-		}
+	if left := t.timeOnArrival(); (left <= 0 || left < t.route.MinTime) && !t.observing() {
+		return t.tooLate(left)
 	}
 	if most := t.route.MaxConcurrent; most > 0 {
 		if t.inRoute = t.take(t.route.inFlight, most); !t.inRoute {
@@ -168,7 +172,47 @@ func (g *Gate) check(t *Ticket) *Error {
 			return overload("Admission.MaxConcurrent", most)
 		}
 	}
+	if t.s.Adaptive.Off || t.route.Exempt || g.hasAdmittedParent(ctx, r) {
+		return nil
+	}
+	return g.queue(ctx, t, limiter.Key{Method: r.Method, Kind: r.Kind})
+}
+
+// queue takes t through the adaptive limit of its route.
+func (g *Gate) queue(ctx context.Context, t *Ticket, key limiter.Key) *Error {
+	t.place = limiter.Request{
+		Priority: int(t.priority - PriorityLow),
+		Arrived:  t.arrived,
+		Deadline: t.initial,
+		Caller:   (*ticketOwner)(t),
+	}
+	if t.s.ObserveOnly {
+		if g.lanes.Observe(key, &t.place) {
+			t.observing()
+		}
+		return nil
+	}
+	limit, ok := g.lanes.Admit(ctx, key, &t.place)
+	switch {
+	case ctx.Err() == context.Canceled:
+		return &Error{Reason: ReasonCanceled, Phase: PhaseQueue}
+	case !ok:
+		return overload("Admission.Adaptive", limit)
+	case t.route.MinTime > 0 && t.Left() < t.route.MinTime && t.place.Limited():
+		return t.tooLate(t.Left())
+	}
 	return nil
+}
+
+// hasAdmittedParent reports whether r is part of a request that this service is
+// already working on. To queue it behind its own parent would be a deadlock.
+func (g *Gate) hasAdmittedParent(ctx context.Context, r *Request) bool {
+	if r.Voucher == "" {
+		parent := scopeOf(ctx).request
+		return parent != nil && parent.gate == g
+	}
+	_, ours := g.vouchers.Load(r.Voucher)
+	return ours
 }
 
 // take counts t in slots, unless most are taken.
@@ -193,6 +237,13 @@ func (t *Ticket) observing() bool {
 	return t.s.ObserveOnly
 }
 
+func (t *Ticket) tooLate(left time.Duration) *Error {
+	if left <= 0 {
+		return &Error{Reason: ReasonNoTime, Option: optionCaller.String(), Limit: "expired"}
+	}
+	return &Error{Reason: ReasonNoTime, Option: t.route.minTimeOption, Limit: brief(t.route.MinTime) + ", with " + brief(left) + " left"}
+}
+
 // overloadPause is what an overloaded service asks of the callers it refuses.
 const overloadPause = time.Second
 
@@ -202,7 +253,7 @@ func overload(option string, limit int) *Error {
 
 func (t *Ticket) refuse(ctx context.Context, err *Error) {
 	g, now := t.gate, clock.Now()
-	t.release(now)
+	t.release(now, false)
 	switch err.Reason {
 	case ReasonOverloaded:
 		g.overloaded.Add(1)
@@ -243,11 +294,13 @@ func (g *Gate) noteIfEmpty(inFlight int64) {
 
 // GateStats is a snapshot of a [Gate]. Counts start at its creation.
 type GateStats struct {
-	InFlight int
+	InFlight int // admitted or waiting
+	Waiting  int
+	Limit    int // the sum of the routes' adaptive limits; zero while there is none
 
 	Admitted    uint64
 	TimedOut    uint64 // admitted, and still running at the deadline
-	TooLate     uint64 // refused for lack of time
+	TooLate     uint64 // refused for lack of time, or left while waiting
 	Overloaded  uint64 // refused for lack of room
 	Drained     uint64 // refused after Drain
 	WouldRefuse uint64 // admitted by Admission.ObserveOnly
@@ -255,7 +308,10 @@ type GateStats struct {
 
 // Stats returns the current state and counts.
 func (g *Gate) Stats() GateStats {
+	limit, waiting := g.lanes.Load()
 	return GateStats{
+		Waiting:     waiting,
+		Limit:       limit,
 		InFlight:    int(g.inFlight.Load()),
 		Admitted:    g.admitted.Load(),
 		TimedOut:    g.timedOut.Load(),

@@ -3,12 +3,14 @@ package curfew
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"math"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/curfew-go/curfew/internal/clock"
+	"github.com/curfew-go/curfew/internal/limiter"
 	"github.com/curfew-go/curfew/internal/timebox"
 )
 
@@ -16,10 +18,12 @@ import (
 type Ticket struct {
 	ctx     timebox.Context
 	movable timebox.Movable
+	parent  context.Context
 	gate    *Gate
 	s       *gateSettings
 	route   *route
 	name    string
+	place   limiter.Request
 
 	arrived  clock.Instant
 	initial  clock.Instant // the deadline on arrival
@@ -35,8 +39,10 @@ type Ticket struct {
 	soft     limit         // bounds waiting only
 	given    limit         // the deadline of the context that Admit was given
 	lastRead clock.Instant // the upload's latest progress
+	voucher  string
 	inRoute  bool
 	capped   bool
+	paused   bool
 	ended    bool
 }
 
@@ -148,6 +154,7 @@ func (t *Ticket) Sent() time.Duration {
 // from a timeout set by hand if the caller did not ask for a stream.
 func (t *Ticket) Stream() {
 	now := clock.Now()
+	t.place.End(now, limiter.Unrelated)
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	firm := t.firm.at
@@ -155,22 +162,51 @@ func (t *Ticket) Stream() {
 		firm = clock.Never
 	}
 	t.postpone(now, firm, clock.Never)
-	t.unload()
+	t.paused = false
+	t.uncap()
 }
 
-// unload stops counting t as load on the service. The caller locks.
-func (t *Ticket) unload() {
+// AwaitsCaller reports that the request is held up by its caller's slow sending
+// or reading, or no longer is. Meanwhile it is not load on the service.
+func (t *Ticket) AwaitsCaller(waiting bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if waiting {
+		t.paused = t.place.End(clock.Now(), limiter.Unrelated) || t.paused
+	} else if t.paused && !t.ended {
+		t.paused = false
+		t.place.Resume(clock.Now())
+	}
+}
+
+// uncap stops counting t towards Admission.MaxConcurrent. The caller locks.
+func (t *Ticket) uncap() {
 	if t.capped {
 		t.capped = false
 		t.gate.capped.Add(-1)
 	}
 }
 
-// End reports that the request is over, and whether it was served without
-// error. Only the first call counts.
+// vouch returns a secret that lets a call from t back into the same service
+// past the queue, for as long as t lasts. None is needed until there is a queue.
+func (t *Ticket) vouch() string {
+	if !t.place.Limited() {
+		return ""
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.voucher == "" && !t.ended {
+		t.voucher = rand.Text()
+		t.gate.vouchers.Store(t.voucher, nil)
+	}
+	return t.voucher
+}
+
+// End reports that the request is over, and whether it was served: an
+// error, even "not found", does not show how long the work takes. Only the first call counts.
 func (t *Ticket) End(served bool) {
 	now := clock.Now()
-	if !t.release(now) {
+	if !t.release(now, served) {
 		return
 	}
 	var err *Error
@@ -185,21 +221,37 @@ func (t *Ticket) End(served bool) {
 }
 
 // release frees what t holds, and reports whether this is the first time.
-func (t *Ticket) release(now clock.Instant) bool {
+func (t *Ticket) release(now clock.Instant, served bool) bool {
 	t.mu.Lock()
 	first := !t.ended
 	t.ended = true
-	t.unload()
+	t.uncap()
 	t.mu.Unlock()
 	if !first {
 		return false
 	}
+	switch {
+	case t.abandoned(now):
+		t.place.End(now, limiter.Missed)
+	case served:
+		t.place.End(now, limiter.Served)
+	default:
+		t.place.End(now, limiter.Unrelated)
+	}
 	t.ctx.Close(now)
+	if t.voucher != "" {
+		t.gate.vouchers.Delete(t.voucher)
+	}
 	if t.inRoute {
 		t.route.inFlight.Add(-1)
 	}
 	t.gate.noteIfEmpty(t.gate.inFlight.Add(-1))
 	return true
+}
+
+// abandoned reports whether nobody waits for the answer any more.
+func (t *Ticket) abandoned(now clock.Instant) bool {
+	return now >= t.ctx.Expiry() || t.parent.Err() != nil
 }
 
 func (t *Ticket) announce(ctx context.Context, now clock.Instant, err *Error) {
@@ -210,7 +262,7 @@ func (t *Ticket) announce(ctx context.Context, now clock.Instant, err *Error) {
 	}
 }
 
-// ticketOwner keeps the methods that a timebox needs out of the public API.
+// ticketOwner keeps the methods that a timebox and a limiter need out of the public API.
 type ticketOwner Ticket
 
 func (o *ticketOwner) Value(key any) any {
@@ -227,3 +279,5 @@ func (o *ticketOwner) Value(key any) any {
 func (o *ticketOwner) Cause() error { return expiry{(*Ticket)(o).currentLimit()} }
 
 func (o *ticketOwner) Interrupted() {}
+
+func (o *ticketOwner) Abandoned(now clock.Instant) bool { return (*Ticket)(o).abandoned(now) }

@@ -108,6 +108,9 @@ func (x *exchange) outgoing(a *curfew.Attempt, w *watch) *http.Request {
 	if a.IsRepeat() {
 		out.Header[wire.Attempt] = []string{wire.FormatAttempt(a.Number())}
 	}
+	if voucher := a.Voucher(); voucher != "" {
+		out.Header[wire.Voucher] = []string{voucher}
+	}
 	setPriority(ctx, out.Header)
 
 	if x.upload != nil {

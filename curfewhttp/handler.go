@@ -15,7 +15,7 @@ import (
 // panics if a is not valid.
 //
 // The context of a request ends at its deadline, which the caller can shorten
-// with a header. A request that cannot finish is answered 504, and one for
+// with a header. Under overload each route finds its own limit. A request that cannot finish is answered 504, and one for
 // which there is no room 503; either is marked as not run.
 func Handler(h http.Handler, a curfew.Admission) http.Handler {
 	return NewServer(h, a)
@@ -24,6 +24,7 @@ func Handler(h http.Handler, a curfew.Admission) http.Handler {
 // A Server is the handler that [Handler] returns, with access to its gate.
 type Server struct {
 	next     http.Handler
+	mux      *http.ServeMux // next, if it is one
 	gate     *curfew.Gate
 	routes   atomic.Pointer[routes]
 	updating sync.Mutex
@@ -33,6 +34,7 @@ type Server struct {
 // admission or drains.
 func NewServer(h http.Handler, a curfew.Admission) *Server {
 	s := &Server{next: h, gate: curfew.NewGate(a)}
+	s.mux, _ = h.(*http.ServeMux)
 	if err := s.SetAdmission(a); err != nil {
 		panic(err)
 	}
@@ -65,6 +67,8 @@ func (s *Server) Drain(ctx context.Context) error { return s.gate.Drain(ctx) }
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	in := curfew.Request{
 		Route:    s.routes.Load().match(r),
+		Method:   r.Method,
+		Voucher:  first(r.Header, wire.Voucher),
 		Priority: priorityIn(r.Header),
 		Repeat:   wire.IsRepeat(r.Header),
 		Peer:     r.RemoteAddr,
@@ -72,13 +76,16 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		Stream:   asksForStream(r),
 	}
 	in.Timeout, in.HasTimeout = wire.Timeout(r.Header)
+	in.Kind = s.kindOf(r, in.Route)
+	body := newRequestBody(r)
 	ticket, err := s.gate.Admit(r.Context(), in)
 	if refusal, ok := errors.AsType[*curfew.Error](err); ok {
-		refuse(w, r, refusal)
+		body.leave(w, r)
+		refuse(w, refusal)
 		return
 	}
 
-	rw := newResponse(w, r, ticket)
+	rw := newResponse(w, r, body, ticket)
 	defer rw.release()
 	s.next.ServeHTTP(rw, &rw.request)
 	rw.finish()

@@ -4,14 +4,13 @@ import (
 	"encoding/json"
 	"net/http"
 	"strconv"
-	"time"
 
 	"github.com/curfew-go/curfew"
 	"github.com/curfew-go/curfew/internal/wire"
 )
 
 // refuse answers a request that was not admitted.
-func refuse(w http.ResponseWriter, r *http.Request, err *curfew.Error) {
+func refuse(w http.ResponseWriter, err *curfew.Error) {
 	h, status := w.Header(), http.StatusServiceUnavailable
 	h[wire.Outcome] = []string{wire.OutcomeNotRun}
 	switch err.Reason {
@@ -23,18 +22,7 @@ func refuse(w http.ResponseWriter, r *http.Request, err *curfew.Error) {
 	default:
 		status = http.StatusGatewayTimeout
 	}
-	if hasBody(r) {
-		limitDiscard(w, r, lastWords)
-	}
 	writeProblem(w, status, err.Error())
-}
-
-// limitDiscard bounds the time for which net/http, before it answers over
-// HTTP/1, waits for the part of the request's body that nobody has read.
-func limitDiscard(w http.ResponseWriter, r *http.Request, wait time.Duration) {
-	if r.ProtoMajor == 1 {
-		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(wait))
-	}
 }
 
 // writeProblem answers with problem details, as in RFC 9457.

@@ -2,22 +2,33 @@ package curfewhttp
 
 import (
 	"io"
+	"net/http"
 	"sync/atomic"
+	"time"
 )
 
-// A requestBody reports an upload's progress, and ends a read that stalls.
+// A requestBody reports an upload's progress, and ends a read that stalls. A nil
+// one stands for a request without a body.
 type requestBody struct {
-	io.ReadCloser
-	rw      *response
+	ahead   readAhead
+	closer  io.Closer
+	rw      *response // set on admission
 	started bool
 	done    atomic.Bool
 }
 
-func (b *requestBody) unread() bool { return b.ReadCloser != nil && !b.done.Load() }
+func newRequestBody(r *http.Request) *requestBody {
+	if !hasBody(r) {
+		return nil
+	}
+	b := &requestBody{closer: r.Body}
+	b.ahead.start(r)
+	return b
+}
 
 func (b *requestBody) Read(p []byte) (int, error) {
 	if b.done.Load() {
-		return b.ReadCloser.Read(p)
+		return b.ahead.Read(p)
 	}
 	t, guard := b.rw.ticket, &b.rw.guard
 	if !b.started {
@@ -28,15 +39,14 @@ func (b *requestBody) Read(p []byte) (int, error) {
 		return 0, b.rw.expiry()
 	}
 	guard.beginRead()
-	n, err := b.ReadCloser.Read(p)
-	stalled := guard.endRead()
+	n, err := b.ahead.Read(p)
+	stalled := guard.endRead(err != nil)
 	if n > 0 {
 		t.Received()
 	}
-	switch {
-	case err == io.EOF:
+	if err == io.EOF {
 		b.done.Store(true)
-	case err != nil && stalled:
+	} else if err != nil && stalled {
 		err = b.rw.expiry()
 	}
 	return n, err
@@ -45,9 +55,30 @@ func (b *requestBody) Read(p []byte) (int, error) {
 // Close is guarded like Read, since net/http reads the rest of the body in it.
 func (b *requestBody) Close() error {
 	if b.done.Load() {
-		return b.ReadCloser.Close()
+		return b.closer.Close()
 	}
 	b.rw.guard.beginRead()
-	defer b.rw.guard.endRead()
-	return b.ReadCloser.Close()
+	defer b.rw.guard.endRead(true)
+	b.ahead.finish()
+	return b.closer.Close()
+}
+
+// unread ends the reading ahead, and reports whether net/http has some of the
+// body still to receive.
+func (b *requestBody) unread() bool {
+	if b == nil || b.done.Load() {
+		return false
+	}
+	_, ended := b.ahead.stop()
+	return !ended
+}
+
+// leave hands the body back to net/http, which over HTTP/1 waits for the rest
+// of it before it answers. That wait gets a limit.
+func (b *requestBody) leave(w http.ResponseWriter, r *http.Request) {
+	if r.ProtoMajor == 1 && b.unread() {
+		if http.NewResponseController(w).SetReadDeadline(time.Now().Add(lastWords)) == nil {
+			b.ahead.finish()
+		}
+	}
 }

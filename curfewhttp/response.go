@@ -29,24 +29,24 @@ type response struct {
 	http.ResponseWriter
 	ticket  *curfew.Ticket
 	request http.Request
-	body    requestBody
+	body    *requestBody
 	guard   stallGuard
 
 	status   int
 	written  int
 	graceEnd time.Time // set if the answer began after the deadline, or is an error just before it
 	cut      bool      // a write has failed
+	duplex   bool
 	hijacked bool
 	finished bool
 	ownsForm bool // no multipart form was parsed before admission
 }
 
-func newResponse(w http.ResponseWriter, r *http.Request, t *curfew.Ticket) *response {
+func newResponse(w http.ResponseWriter, r *http.Request, body *requestBody, t *curfew.Ticket) *response {
 	rw := &response{ResponseWriter: w, ticket: t, request: *r.WithContext(t.Context())}
 	rw.guard.w, rw.guard.ticket, rw.ownsForm = w, t, r.MultipartForm == nil
-	if hasBody(r) {
-		rw.body = requestBody{ReadCloser: r.Body, rw: rw}
-		rw.request.Body = &rw.body
+	if body != nil {
+		body.rw, rw.body, rw.request.Body = rw, body, body
 	}
 	return rw
 }
@@ -66,6 +66,9 @@ func (rw *response) begin(status int) {
 	rw.status = status
 	h := rw.Header()
 	delete(h, wire.Outcome) // the handler has run, whatever a hop below said
+	if rw.request.ProtoMajor == 1 && rw.body != nil && rw.guard.cutRead() {
+		h["Connection"] = []string{"close"} // its context may be cancelled for good
+	}
 	if status >= http.StatusBadRequest && rw.ticket.Spent() {
 		h[wire.Retry] = []string{wire.RetryNo}
 	}
@@ -114,7 +117,7 @@ func (rw *response) Write(p []byte) (int, error) {
 		rw.written += len(chunk)
 		mayBlock := rw.written > buffered
 		if mayBlock {
-			rw.guard.beginWrite(left, rw.body.unread())
+			rw.beginWrite(left)
 		}
 		n, err := rw.ResponseWriter.Write(chunk)
 		if mayBlock {
@@ -124,6 +127,23 @@ func (rw *response) Write(p []byte) (int, error) {
 			return sent, err
 		}
 	}
+}
+
+// beginWrite precedes a write that may block. Unless the exchange is full
+// duplex, net/http begins it by reading the rest of the request.
+func (rw *response) beginWrite(allowance time.Duration) {
+	discarding := rw.body.unread() && !rw.duplex
+	rw.guard.beginWrite(allowance, discarding)
+	if discarding {
+		rw.body.ahead.finish()
+	}
+}
+
+// EnableFullDuplex serves [http.ResponseController].
+func (rw *response) EnableFullDuplex() error {
+	err := http.NewResponseController(rw.ResponseWriter).EnableFullDuplex()
+	rw.duplex = err == nil
+	return err
 }
 
 func (rw *response) endWrite(err error) error {
@@ -145,7 +165,7 @@ func (rw *response) FlushError() error {
 	if err != nil {
 		return err
 	}
-	rw.guard.beginWrite(left, rw.body.unread())
+	rw.beginWrite(left)
 	return rw.endWrite(http.NewResponseController(rw.ResponseWriter).Flush())
 }
 
@@ -154,6 +174,11 @@ func (rw *response) Flush() { _ = rw.FlushError() }
 
 // Hijack implements [http.Hijacker].
 func (rw *response) Hijack() (net.Conn, *bufio.ReadWriter, error) {
+	if rw.body.unread() {
+		rw.guard.beginRead()
+		rw.body.ahead.finish()
+		rw.guard.endRead(true)
+	}
 	conn, buf, err := http.NewResponseController(rw.ResponseWriter).Hijack()
 	if err == nil {
 		rw.hijacked = true
@@ -178,9 +203,6 @@ func (rw *response) finish() {
 		return
 	}
 	left := rw.ticket.Left()
-	if rw.body.unread() {
-		limitDiscard(rw.ResponseWriter, &rw.request, min(max(left, 0), lastWords))
-	}
 	switch {
 	case rw.status == 0 && left <= 0:
 		writeProblem(rw, http.StatusGatewayTimeout, "curfew: the handler ran out of time; it may have run: "+rw.expiry().Error())
@@ -217,9 +239,12 @@ func serverOf(r *http.Request) *http.Server {
 // release runs last, also after a panic.
 func (rw *response) release() {
 	rw.guard.close()
+	rw.ticket.End(rw.finished && !rw.cut && rw.status < http.StatusBadRequest)
+	if !rw.hijacked {
+		rw.body.leave(rw.ResponseWriter, &rw.request)
+	}
 	// net/http removes these files only for the request that it made itself.
 	if form := rw.request.MultipartForm; form != nil && rw.ownsForm {
 		_ = form.RemoveAll()
 	}
-	rw.ticket.End(rw.finished && !rw.cut && rw.status < http.StatusInternalServerError)
 }

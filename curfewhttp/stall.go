@@ -11,6 +11,9 @@ import (
 // longAgo is a deadline that ends blocked I/O at once.
 var longAgo = time.Unix(1, 0)
 
+// slowCaller is how long I/O may block before the wait is put down to the caller.
+const slowCaller = 20 * time.Millisecond
+
 // A stallGuard ends a read or a write that a caller leaves blocked for too long.
 // It touches the connection only then, so the deadlines that the server or the
 // handler have set stay in force.
@@ -26,6 +29,7 @@ type stallGuard struct {
 	discarding   bool      // that write may first read the rest of the request
 	readStalled  bool
 	writeStalled bool
+	awaiting     bool // the ticket knows that the caller is slow
 	closed       bool
 }
 
@@ -33,21 +37,32 @@ func (g *stallGuard) beginRead() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.readers++
-	g.wakeAt(time.Now().Add(g.ticket.Left()))
+	g.watch(time.Now(), g.ticket.Left())
 }
 
-func (g *stallGuard) endRead() (stalled bool) {
+func (g *stallGuard) endRead(last bool) (stalled bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.readers--
+	if last && g.awaiting {
+		g.awaiting = false
+		g.ticket.AwaitsCaller(false)
+	}
+	return g.readStalled
+}
+
+func (g *stallGuard) cutRead() bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
 	return g.readStalled
 }
 
 func (g *stallGuard) beginWrite(allowance time.Duration, discarding bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.writeBy, g.discarding = time.Now().Add(allowance), discarding
-	g.wakeAt(g.writeBy)
+	now := time.Now()
+	g.writeBy, g.discarding = now.Add(allowance), discarding
+	g.watch(now, allowance)
 }
 
 func (g *stallGuard) endWrite() (stalled bool) {
@@ -55,6 +70,13 @@ func (g *stallGuard) endWrite() (stalled bool) {
 	defer g.mu.Unlock()
 	g.writeBy = time.Time{}
 	return g.writeStalled
+}
+
+func (g *stallGuard) watch(now time.Time, allowance time.Duration) {
+	if !g.awaiting {
+		allowance = min(allowance, slowCaller)
+	}
+	g.wakeAt(now.Add(allowance))
 }
 
 // wakeAt leaves a timer alone that fires earlier, as it mostly does.
@@ -80,6 +102,10 @@ func (g *stallGuard) wake() {
 	// Ending the I/O cancels the connection's context, so have the request's
 	// context note first that it expired.
 	_ = g.ticket.Context().Err()
+	if !g.awaiting && (g.readers > 0 || !g.writeBy.IsZero()) {
+		g.awaiting = true
+		g.ticket.AwaitsCaller(true)
+	}
 	now, conn := time.Now(), http.NewResponseController(g.w)
 	if left := g.ticket.Left(); g.readers > 0 && left > 0 {
 		g.wakeAt(now.Add(left))

@@ -48,7 +48,7 @@ func (t *tape) play(ctx context.Context) io.ReadCloser {
 func (t *tape) rewind() bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.offset > 0 || t.player.position > t.limit || t.err != nil && t.err != io.EOF {
+	if t.offset > 0 || t.player.position > t.limit || t.err != nil && !errors.Is(t.err, io.EOF) {
 		return false
 	}
 	t.player.stop()

@@ -15,6 +15,7 @@ const (
 	TimeoutMs = "Curfew-Timeout-Ms"
 	Attempt   = "Curfew-Attempt"
 	Priority  = "Curfew-Priority"
+	Voucher   = "Curfew-Voucher"
 	Outcome   = "Curfew-Outcome"
 	Retry     = "Curfew-Retry"
 
