@@ -60,7 +60,7 @@ func (t *Transport) SetPolicyFor(name string, p curfew.Policy) error {
 
 // RoundTrip implements [http.RoundTripper].
 func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
-	if _, present := keyIn(req.Header); present || !needsKey(req.Method) || req.URL == nil {
+	if len(keyValues(req.Header)) > 0 || !needsKey(req.Method) || req.URL == nil {
 		return t.Transport.RoundTrip(req)
 	}
 	name := t.nameOf(req)

@@ -1,7 +1,7 @@
 package idempotency
 
 import (
-	"net/http"
+	"crypto/tls"
 	"slices"
 	"strings"
 )
@@ -9,20 +9,25 @@ import (
 // credentialWords mark the headers that may tell one caller from another. The
 // list errs towards too many, which refuses a retry; too few would give one
 // caller another's answer.
-var credentialWords = []string{"auth", "cookie", "token", "key", "secret", "session", "cert", "user", "tenant", "account"}
+var credentialWords = []string{
+	"account", "auth", "cert", "client-id", "consumer", "cookie", "credential", "email", "identity",
+	"jwt", "key", "password", "principal", "secret", "session", "tenant", "token", "user",
+}
 
 func isCredential(header string) bool {
-	if header == KeyHeader || header == oldKeyHeader || header == "User-Agent" {
+	switch header = strings.ToLower(header); header {
+	case "idempotency-key", "x-idempotency-key", "user-agent", ":authority":
 		return false
 	}
-	header = strings.ToLower(header)
 	return slices.ContainsFunc(credentialWords, func(word string) bool { return strings.Contains(header, word) })
 }
 
-// credentialsOf returns all in r that looks like credentials, in a fixed order.
-func credentialsOf(r *http.Request) string {
+// Credentials returns a value for [Request].Credentials: every header whose name
+// suggests that it identifies a caller, and the client certificate of conn,
+// which may be nil. header may be an http.Header or gRPC metadata.
+func Credentials(header map[string][]string, conn *tls.ConnectionState) string {
 	var names []string
-	for name := range r.Header {
+	for name := range header {
 		if isCredential(name) {
 			names = append(names, name)
 		}
@@ -30,12 +35,12 @@ func credentialsOf(r *http.Request) string {
 	slices.Sort(names)
 	var all []byte
 	for _, name := range names {
-		for _, value := range r.Header[name] {
+		for _, value := range header[name] {
 			all = appendString(appendString(all, name), value)
 		}
 	}
-	if r.TLS != nil && len(r.TLS.PeerCertificates) > 0 {
-		all = appendString(all, string(r.TLS.PeerCertificates[0].Raw))
+	if conn != nil && len(conn.PeerCertificates) > 0 {
+		all = appendString(all, string(conn.PeerCertificates[0].Raw))
 	}
 	return string(all)
 }

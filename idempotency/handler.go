@@ -54,19 +54,22 @@ type handler struct {
 }
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	switch key, present := keyIn(r.Header); {
-	case !present && h.options.Required && needsKey(r.Method):
+	switch values := keyValues(r.Header); {
+	case len(values) == 0 && h.options.Required && needsKey(r.Method):
 		h.refuse(w, r, errKeyRequired)
-	case !present, ignoresKey(r.Method):
+	case len(values) == 0, ignoresKey(r.Method):
 		h.next.ServeHTTP(w, r)
-	case key == "":
-		h.refuse(w, r, ErrBadKey)
 	default:
-		h.serveKeyed(w, r, key)
+		h.serveKeyed(w, r, values)
 	}
 }
 
-func (h *handler) serveKeyed(w http.ResponseWriter, r *http.Request, key string) {
+func (h *handler) serveKeyed(w http.ResponseWriter, r *http.Request, keyValues []string) {
+	key, err := KeyIn(keyValues)
+	if err != nil {
+		h.refuse(w, r, err)
+		return
+	}
 	// With the whole body here first, an upload that breaks off claims nothing,
 	// and the work needs nothing more from its caller.
 	body := &spool{quota: &h.quota}
@@ -128,7 +131,7 @@ func (h *handler) identify(r *http.Request, key string, body *spool) (Request, e
 		req.Caller = h.options.Caller(withBody(r.Context(), r, body))
 	}
 	if req.Caller == "" {
-		req.Credentials = credentialsOf(r)
+		req.Credentials = Credentials(r.Header, r.TLS)
 	}
 	return req, nil
 }

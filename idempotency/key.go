@@ -23,34 +23,33 @@ func validKey(key string) bool {
 	return key != "" && len(key) <= maxKeyLength && !strings.ContainsFunc(key, func(r rune) bool { return r < ' ' || r > '~' })
 }
 
-// keyIn returns the key in h, which is empty if it is malformed or ambiguous.
-func keyIn(h http.Header) (key string, present bool) {
-	values := h[KeyHeader]
-	if len(values) == 0 {
-		values = h[oldKeyHeader]
+// keyValues returns the lines of the header that carries the key in h.
+func keyValues(h http.Header) []string {
+	if values := h[KeyHeader]; len(values) > 0 {
+		return values
 	}
-	if len(values) == 0 {
-		return "", false
-	}
-	if slices.ContainsFunc(values, func(v string) bool { return v != values[0] }) {
-		return "", true
-	}
-	return parseKey(values[0]), true
+	return h[oldKeyHeader]
 }
 
-// parseKey reads the quoted string that the IETF draft asks for, or the bare one
-// that most clients send. It returns "" for a malformed value.
-func parseKey(value string) string {
-	if quoted, ok := strings.CutPrefix(value, `"`); ok {
-		value = unquote(quoted)
+// KeyIn returns the key in the values of a header, or of gRPC metadata. It reads
+// the quoted string that the IETF draft asks for, and the bare one that most
+// clients send. The error is [ErrBadKey] unless they give exactly one valid key.
+func KeyIn(values []string) (string, error) {
+	if len(values) == 0 || slices.ContainsFunc(values, func(v string) bool { return v != values[0] }) {
+		return "", ErrBadKey
 	}
-	if !validKey(value) {
-		return ""
+	key, quoted := strings.CutPrefix(values[0], `"`)
+	if quoted {
+		key = unquote(key)
 	}
-	return value
+	if !validKey(key) {
+		return "", ErrBadKey
+	}
+	return key, nil
 }
 
 // unquote reads a structured string (RFC 8941) from after its opening quote.
+// It returns "" for a malformed one.
 func unquote(s string) string {
 	key := make([]byte, 0, 64)
 	for i := 0; i < len(s); i++ {
