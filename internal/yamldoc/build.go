@@ -1,0 +1,85 @@
+package yamldoc
+
+import (
+	"slices"
+	"strings"
+	"unicode/utf8"
+)
+
+const mergeKey = "<<"
+
+// A builder makes the Nodes of one input, and counts what they would cost to walk.
+type builder struct {
+	anchors map[string]*Node
+	values  int
+}
+
+func (b *builder) alias(at Place, name string) (*Node, error) {
+	n := b.anchors[name]
+	if n == nil {
+		return nil, errorAt(at, "the alias *%s has no anchor &%[1]s before it in this document", name)
+	}
+	return n, b.count(at, n.size)
+}
+
+func (b *builder) count(at Place, values int) error {
+	if b.values += values; b.values > MaxValues {
+		return errorAt(at, "the file holds more than %d values, with its aliases written out", MaxValues)
+	}
+	return nil
+}
+
+// finish checks and measures a Node whose entries are finished.
+func (b *builder) finish(n *Node) error {
+	if strings.ContainsRune(n.Text, utf8.RuneError) {
+		return errorAt(n.Place, "this text is not UTF-8; save the file as UTF-8")
+	}
+	n.size = 1
+	for _, e := range n.Entries {
+		n.size += e.Value.size
+		n.depth = max(n.depth, e.Value.depth+1)
+	}
+	if n.depth > MaxDepth {
+		return errorAt(n.Place, "values are nested more than %d deep", MaxDepth)
+	}
+	if n.Kind == Mapping {
+		if err := merge(n); err != nil {
+			return err
+		}
+	}
+	return b.count(n.Place, 1)
+}
+
+// merge replaces each "<<" with the entries that it brings and n lacks. It
+// refuses a key that is written twice, since tools disagree on which one wins.
+func merge(n *Node) error {
+	var merges []Entry
+	seen := make(map[string]int, len(n.Entries))
+	for _, e := range n.Entries {
+		if e.Key == mergeKey {
+			merges = append(merges, e)
+		} else if line, twice := seen[e.Key]; twice {
+			return errorAt(e.Place, "the key %.60q is already written on line %d; keep one", e.Key, line)
+		}
+		seen[e.Key] = e.Line
+	}
+	n.Entries = slices.DeleteFunc(n.Entries, func(e Entry) bool { return e.Key == mergeKey })
+	for _, m := range merges {
+		sources := []Entry{m}
+		if m.Value.Kind == List {
+			sources = m.Value.Entries
+		}
+		for _, source := range sources {
+			if source.Value.Kind != Mapping {
+				return errorAt(m.Place, `"<<" merges mappings, as in "<<: *defaults", not %s`, source.Value.Kind)
+			}
+			for _, e := range source.Value.Entries {
+				if _, ok := seen[e.Key]; !ok {
+					seen[e.Key] = e.Line
+					n.Entries = append(n.Entries, e)
+				}
+			}
+		}
+	}
+	return nil
+}
