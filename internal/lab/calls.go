@@ -51,12 +51,15 @@ func (cs Calls) Answered() Calls {
 func (cs Calls) Success() float64 { return Ratio(len(cs.Answered()), len(cs)) }
 
 // P99 returns the 99th percentile of the time that answered calls took.
-func (cs Calls) P99() time.Duration {
-	var took []time.Duration
-	for _, c := range cs.Answered() {
-		took = append(took, c.Took)
+func (cs Calls) P99() time.Duration { return cs.Answered().Took(0.99) }
+
+// Took returns the [Quantile] q of the time that the calls took.
+func (cs Calls) Took(q float64) time.Duration {
+	took := make([]time.Duration, len(cs))
+	for i, c := range cs {
+		took[i] = c.Took
 	}
-	return Quantile(took, 0.99)
+	return Quantile(took, q)
 }
 
 // Quantile returns the least of ds that a share q of them do not exceed, or
@@ -73,19 +76,33 @@ func Quantile(ds []time.Duration, q float64) time.Duration {
 // 95% of the calls that end in any half second succeed. It is [Never] if that
 // does not hold even for the last half second of s.
 func (cs Calls) Recovery(s Span) time.Duration {
-	const (
-		healthy = 0.95
-		window  = 500 * time.Millisecond
-		step    = 10 * time.Millisecond
-	)
-	cs = cs.Ended(s)
+	return cs.RecoveryTo(0.95, 500*time.Millisecond, s)
+}
+
+// RecoveryTo is like [Calls.Recovery], for any share of success and any window.
+func (cs Calls) RecoveryTo(success float64, window time.Duration, s Span) time.Duration {
+	var ended, answered []time.Duration
+	for _, c := range cs {
+		if ended = append(ended, c.At+c.Took); c.OK {
+			answered = append(answered, c.At+c.Took)
+		}
+	}
+	slices.Sort(ended)
+	slices.Sort(answered)
+	within := func(times []time.Duration, from time.Duration) int {
+		first, _ := slices.BinarySearch(times, from)
+		last, _ := slices.BinarySearch(times, from+window)
+		return last - first
+	}
+
+	const step = 10 * time.Millisecond
 	recovery := Never
-	for from := s.To - window; from >= s.From; from -= step {
-		success := cs.Ended(Span{from, from + window}).Success()
-		if math.IsNaN(success) || success < healthy {
+	for from := (s.Len() - window).Truncate(step); from >= 0; from -= step {
+		share := Ratio(within(answered, s.From+from), within(ended, s.From+from))
+		if math.IsNaN(share) || share < success {
 			break
 		}
-		recovery = from - s.From
+		recovery = from
 	}
 	return recovery
 }

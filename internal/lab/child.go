@@ -40,6 +40,7 @@ type job struct {
 
 type trialJob struct {
 	Scenario string
+	Input    []byte
 	Case     int
 	Clock    Clock
 	Seed     uint64
@@ -146,6 +147,12 @@ func (c child) trial(j trialJob, p Protection) error {
 		return fmt.Errorf("scenario %q was not given to RunIfChild", j.Scenario)
 	}
 	s := c.scenarios[i]
+	if s.Build != nil {
+		var err error
+		if s.Cases, err = s.Build(j.Input); err != nil {
+			return err
+		}
+	}
 	run := func() error {
 		result, err := Trial{Case: s.Cases[j.Case], Protection: p, Clock: j.Clock, Seed: j.Seed}.Run()
 		if err != nil {

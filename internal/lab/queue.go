@@ -81,7 +81,8 @@ func (q Queue) Run(w *World) Ledger {
 	mux := http.NewServeMux()
 	mux.Handle("/work", curfewtest.Inject(nil, faults...))
 	mux.Handle("/side", curfewtest.Inject(nil, w.Manner(q.Manner), work))
-	w.Serve(queueHost, q.Admission, mux)
+	load := w.Serve(queueHost, q.Admission, mux).Load
+	load.start = log.start
 
 	if q.Burn {
 		// A backlog of burning handlers would keep the results from being read.
@@ -96,6 +97,7 @@ func (q Queue) Run(w *World) Ledger {
 	// Work still under way belongs in the ledger, but its backlog need not run.
 	w.cancel()
 	w.Settle()
+	w.Chart(calls, load, q.Stall)
 	return Ledger{Calls: calls, servers: servers, shifts: log.snapshot()}
 }
 

@@ -23,6 +23,8 @@ type Comparison struct {
 	Name  string
 	Rows  []Row
 	Quote string // what a caller was told in the protected trial, if that teaches
+
+	Without, With Timeline
 }
 
 // Met reports whether every target was met.
@@ -43,7 +45,7 @@ func (r Row) Met() bool { return r.Target.MetBy(r.With) }
 
 // Compare pairs the results of a case's two trials.
 func Compare(name string, without, with Result) Comparison {
-	c := Comparison{Name: name, Quote: with.Quote}
+	c := Comparison{Name: name, Quote: with.Quote, Without: without.Timeline, With: with.Timeline}
 	for i, f := range with.Figures {
 		row := Row{Label: f.Label, Unit: f.Unit, Without: without.Figures[i].Value, With: f.Value, Target: f.Target}
 		if f.Factor != 0 { // 0 × NaN would spoil a fixed limit

@@ -31,7 +31,7 @@ func Run(ctx context.Context, s Scenario, opts Options) (Report, error) {
 	clock := s.Clock(opts.Clock)
 	var jobs []job
 	for i := range s.Cases {
-		trial := &trialJob{Scenario: s.Name, Case: i, Clock: clock, Seed: opts.Seed}
+		trial := &trialJob{Scenario: s.Name, Input: s.Input, Case: i, Clock: clock, Seed: opts.Seed}
 		jobs = append(jobs, job{Trial: trial}, job{Trial: trial, Protection: opts.Protection.Name})
 	}
 	results, err := runTrials(ctx, jobs, s.parallelism(clock), opts.Progress)

@@ -16,6 +16,12 @@ type Scenario struct {
 	With    string // what curfew changes
 	Needs   Needs
 	Cases   []Case
+
+	// A scenario that is made at run time sets Input. A child process gets the
+	// same cases by passing that to the Build of the scenario of the same name
+	// that was given to [RunIfChild].
+	Input []byte
+	Build func(input []byte) ([]Case, error)
 }
 
 // A Case is one variant of a scenario's system.

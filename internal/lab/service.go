@@ -3,24 +3,23 @@ package lab
 import (
 	"net/http"
 	"sync"
-	"sync/atomic"
 )
 
 // A Service is a running server.
 type Service struct {
-	URL string // ends in a slash
+	URL  string // ends in a slash
+	Load *Meter // the requests that reach it
 
 	handler http.Handler
 	running *tracker
-	arrived atomic.Int64
 }
 
 // Arrived returns how many requests have reached the service, including those
 // that its protection refused.
-func (s *Service) Arrived() int { return int(s.arrived.Load()) }
+func (s *Service) Arrived() int { return s.Load.Total() }
 
 func (s *Service) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	s.arrived.Add(1)
+	s.Load.Mark()
 	s.running.add(1)
 	defer s.running.add(-1)
 	s.handler.ServeHTTP(w, r)

@@ -10,8 +10,9 @@ type Trial struct {
 
 // A Result is what a trial measured.
 type Result struct {
-	Figures []Figure
-	Quote   string // see World.Quote
+	Figures  []Figure
+	Quote    string   // see World.Quote
+	Timeline Timeline // see World.Chart
 }
 
 // Run runs the trial in this process, and leaves nothing running. On the
@@ -20,5 +21,5 @@ func (t Trial) Run() (Result, error) {
 	w := newWorld(t.Protection, t.Clock, t.Seed)
 	defer w.close()
 	figures := t.Case.Run(w)
-	return Result{Figures: figures, Quote: w.quote}, w.err
+	return Result{Figures: figures, Quote: w.quote, Timeline: w.timeline}, w.err
 }

@@ -33,8 +33,9 @@ type World struct {
 	handlers *tracker
 	pools    []*http.Transport
 
-	quote string
-	err   error // why the trial could not be set up
+	quote    string
+	timeline Timeline
+	err      error // why the trial could not be set up
 }
 
 func newWorld(p Protection, clock Clock, seed uint64) *World {
@@ -71,7 +72,7 @@ func (w *World) Serve(name string, a curfew.Admission, h http.Handler) *Service 
 		a.Logger = silent
 		h = w.protection.Handler(h, a)
 	}
-	s := &Service{URL: urlOf(name), handler: h, running: w.handlers}
+	s := &Service{URL: urlOf(name), Load: NewMeter(), handler: h, running: w.handlers}
 	if w.clock == Virtual {
 		w.memory.Serve(name, s)
 	} else {
@@ -133,6 +134,12 @@ const (
 	Heeds   Manner = "heed ctx"
 	Ignores Manner = "ignore ctx"
 )
+
+// Context returns a context that ends with the trial.
+func (w *World) Context() context.Context { return w.ctx }
+
+// Protected reports whether this is the trial with protection.
+func (w *World) Protected() bool { return !w.protection.isPlain() }
 
 // Manner returns a fault that gives m to the handlers behind it. Unlike those
 // behind [curfewtest.IgnoreContext], they do stop when the trial ends, which

@@ -37,6 +37,7 @@ func runAmplification(w *lab.World, atTop, below int) []lab.Figure {
 
 	// A span twice as long as the rate needs surely holds enough arrivals.
 	plan := w.Plan(lab.Traffic{URL: url, Rate: steady, During: lab.Span{To: 2 * requests / steady * time.Second}})
-	lab.Offer(w.Client(curfew.Policy{}, lab.Retry(atTop, nil)), plan[:requests])
+	calls := lab.Offer(w.Client(curfew.Policy{}, lab.Retry(atTop, nil)), plan[:requests])
+	w.Chart(calls, bottom.Load, lab.Span{})
 	return []lab.Figure{lab.Count("calls at the bottom", bottom.Arrived()).AtMost(1050)}
 }

@@ -41,6 +41,7 @@ func runBulkhead(w *lab.World, timeout time.Duration) []lab.Figure {
 		lab.Traffic{URL: shop.URL + "reviews", During: during, Rate: steady, Deadline: lab.Fixed(timeout + 200*ms)},
 		lab.Traffic{URL: checkout, During: during, Rate: 100, Deadline: lab.Fixed(deadline)},
 	)).To(checkout)
+	w.Chart(calls, shop.Load, lab.Span{})
 	return []lab.Figure{
 		lab.Percent("checkout success", calls.Success()).AtLeast(99.9),
 		lab.Millis("p99 of its answers", calls.P99()).AtMost(w.Allow(latency)),

@@ -33,6 +33,7 @@ func runFlaky(w *lab.World) []lab.Figure {
 		return bottom.Arrived()
 	})
 	calls := lab.Offer(w.Client(curfew.Policy{}), plan)
+	w.Chart(calls, bottom.Load, many)
 	late := calls.Begun(many)
 	return []lab.Figure{
 		lab.Percent("5% fail: success", calls.Ended(few).Success()).AtLeast(99.9),

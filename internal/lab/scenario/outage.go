@@ -44,6 +44,7 @@ func runOutage(w *lab.World, comeback time.Duration, faults ...curfewtest.Fault)
 	}
 	byStart, byEnd := switchAt(down.From, faults...), switchAt(down.To, latency)
 	calls := lab.Offer(w.Client(curfew.Policy{}), plan)
+	w.Chart(calls, service.Load, down)
 	return []lab.Figure{
 		lab.Percent("calls that reach it meanwhile", lab.Ratio(byEnd()-byStart(), len(calls.Begun(down)))).AtMost(15),
 		lab.Millis("back to 95% success after", calls.Recovery(healed)).AtMost(lab.Ms(comeback)),

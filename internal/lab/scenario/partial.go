@@ -36,12 +36,14 @@ func runPartial(w *lab.World) []lab.Figure {
 	most := some.Then(10 * time.Second)
 	latency, failSome, failMost := curfewtest.Latency(10*ms), failing(w, 0.3), failing(w, 0.6)
 	health := curfewtest.Inject(nil, count, latency, failSome)
-	traffic := steadyTraffic(w.Serve("orders", curfew.Admission{}, health).URL, lab.Span{To: most.To})
+	orders := w.Serve("orders", curfew.Admission{}, health)
+	traffic := steadyTraffic(orders.URL, lab.Span{To: most.To})
 	traffic.Method = http.MethodPost
 	plan := w.Plan(traffic)
 
 	time.AfterFunc(most.From, func() { health.Set(count, latency, failMost) })
 	calls := lab.Offer(w.Client(curfew.Policy{}), plan)
+	w.Chart(calls, orders.Load, most)
 	return []lab.Figure{
 		lab.Percent("30% fail: success", calls.Begun(some).Success()).AtLeast(-1).PlusUnprotected(1),
 		lab.Percent("60% fail: success", calls.Begun(most).Success()).AtLeast(-1).PlusUnprotected(1),
