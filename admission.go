@@ -26,8 +26,12 @@ type Admission struct {
 	Adaptive Adaptive
 
 	// MaxConcurrent is a fixed cap on the requests being served, streams
-	// apart. More are refused at once. Zero means no fixed cap.
+	// apart. Zero means no fixed cap.
 	MaxConcurrent int
+
+	// MaxWait is how long a request may wait for a place under MaxConcurrent, in
+	// order of arrival. Zero refuses it at once.
+	MaxWait time.Duration
 
 	// Routes holds the limits of single routes. The keys are the adapter's: for
 	// HTTP they are patterns of [net/http.ServeMux], such as "GET /export/{id}".
@@ -84,6 +88,8 @@ func (a Admission) Validate() error {
 	c.duration("MinTime", a.MinTime)
 	c.below("MinTime", a.MinTime, "Timeout", a.Timeout)
 	c.count("MaxConcurrent", a.MaxConcurrent)
+	c.duration("MaxWait", a.MaxWait)
+	c.require(a.MaxWait == 0 || a.MaxConcurrent > 0, "MaxWait", a.MaxWait, "has no effect without Admission.MaxConcurrent")
 	for i, network := range a.Trusted {
 		c.require(network.IsValid(), fmt.Sprintf("Trusted[%d]", i), network, "must be a network such as 10.0.0.0/8")
 	}

@@ -20,6 +20,11 @@ func (c *call) admit() (*Attempt, *Error) {
 		probe   bool
 		refusal *Error
 	)
+	if c.replicas != nil {
+		if refusal = c.awaitReplicas(); refusal != nil {
+			return nil, refusal
+		}
+	}
 	if c.d.breaker.State() != breaker.Closed {
 		if probe, refusal = c.passBreaker(); refusal != nil {
 			return nil, refusal
@@ -36,6 +41,9 @@ func (c *call) admit() (*Attempt, *Error) {
 			c.d.breakerChanged(c.ctx, c.s, c.d.breaker.EndProbe())
 		}
 		return nil, refusal
+	}
+	if c.attempts > 0 {
+		c.d.counts.retries.Add(1)
 	}
 	return c.newAttempt(probe), nil
 }

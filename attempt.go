@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/curfew-go/curfew/internal/balance"
 	"github.com/curfew-go/curfew/internal/breaker"
 	"github.com/curfew-go/curfew/internal/clock"
 	"github.com/curfew-go/curfew/internal/timebox"
@@ -20,6 +21,8 @@ type Attempt struct {
 	s       *settings
 	request *Ticket
 	phases  *phases // nil under Do
+	replica *balance.Replica
+	rivals  *rivals // nil unless it is in a race
 
 	callStart clock.Instant
 	start     clock.Instant
@@ -29,15 +32,15 @@ type Attempt struct {
 	probe     bool
 	repeat    bool // this or a hop above is retrying
 	ranBefore bool
-	safe      bool        // to repeat
+	safe      bool // to repeat
+	copy      copyKind
+	lost      atomic.Bool // to a rival
+	started   atomic.Bool // says the callee
 	spent     atomic.Bool // a call made with ctx has used up the retries
 }
 
 func (c *call) newAttempt(probe bool) *Attempt {
 	c.attempts++
-	if c.attempts > 1 {
-		c.d.counts.retries.Add(1)
-	}
 	own := noLimit
 	if c.s.AttemptTimeout > 0 {
 		own = limitAfter(c.now, c.s.AttemptTimeout, optionAttempt)
@@ -58,6 +61,9 @@ func (c *call) newAttempt(probe bool) *Attempt {
 	a.number, a.probe, a.ranBefore = int32(c.attempts), probe, c.mayHaveRun
 	a.repeat, a.safe = c.attempts > 1 || c.repeats(), c.idempotent
 	a.serial = c.d.breaker.Start()
+	if c.replicas != nil {
+		a.replica = c.pickReplica()
+	}
 
 	switch {
 	case a.phases != nil:
@@ -182,6 +188,9 @@ func (r *result) timedOut() {
 
 // returned follows up the return of the attempt's function.
 func (a *Attempt) returned(r *result) {
+	if a.rivals != nil && r.Outcome == OutcomeAnswered {
+		a.rivals.claim(a, r.at)
+	}
 	if r.Open {
 		a.phases.hold(r)
 		return
@@ -192,8 +201,13 @@ func (a *Attempt) returned(r *result) {
 
 func (a *Attempt) panicked() {
 	r := result{Verdict: Verdict{Outcome: OutcomeAbandoned, Err: errPanicked}, at: clock.Now()}
+	if a.rivals != nil {
+		a.rivals.claim(a, r.at)
+	}
 	a.returned(&r)
-	a.d.callFailed(&a.ctx, a.s, r.at, a.errorOf(&r))
+	if !a.lost.Load() {
+		a.d.callFailed(&a.ctx, a.s, r.at, a.errorOf(&r))
+	}
 }
 
 var errPanicked = errors.New("the function panicked")
@@ -216,15 +230,25 @@ func (a *Attempt) errorOf(r *result) *Error {
 func (a *Attempt) release(now clock.Instant) {
 	a.ctx.Close(now)
 	a.d.bulkhead.Release()
+	if a.replica != nil {
+		a.replica.Release()
+	}
 }
 
 // record tells the breaker and the hook of the attempt's outcome. It runs once.
 func (a *Attempt) record(r *result, took time.Duration) {
 	d := a.d
+	if a.replica != nil {
+		a.rateReplica(r, took)
+	}
 	var change breaker.Change
-	switch hungUp := r.reason == ReasonCanceled && r.phase != PhasePool && r.phase != PhaseSend && r.phase != PhaseBody; {
+	hungUp := r.reason == ReasonCanceled && r.phase != PhasePool && r.phase != PhaseSend && r.phase != PhaseBody && !a.lost.Load()
+	switch {
 	case r.Outcome == OutcomeAnswered:
 		change = d.breaker.Succeed(a.serial, took)
+		if a.lost.Load() {
+			d.counts.spareSuccesses.Add(1)
+		}
 	case a.s.Breaker.Off, r.Outcome == OutcomeRefused, r.Outcome == OutcomeAbandoned && !hungUp:
 		d.breaker.Ignore(a.serial)
 	default:

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/curfew-go/curfew/internal/backoff"
+	"github.com/curfew-go/curfew/internal/balance"
 	"github.com/curfew-go/curfew/internal/clock"
 )
 
@@ -29,12 +30,18 @@ type call struct {
 
 	attempts   int
 	mayHaveRun bool
+	charged    bool // the coming retry was paid for from the budget
+
+	replicas   *replicaSet
+	tried      [4]*balance.Replica // the first three, and the latest
+	triedCount int
 }
 
 func (c *call) begin(ctx context.Context, d *Dependency, s *settings, t Traits) {
 	c.ctx, c.d, c.s, c.scope = ctx, d, s, scopeOf(ctx)
 	c.idempotent = t.Idempotent || t.Keyed && s.HonorsKeys
 	c.transfer, c.stream = t.Transfer, t.Stream
+	c.replicas = d.replicas.Load()
 	c.now = clock.Now()
 	c.start = c.now
 
@@ -71,13 +78,23 @@ func (c *call) left() time.Duration { return min(c.firm.at, c.soft.at).Sub(c.now
 
 // work is what a call runs: the function given to Do, or those of an Operation.
 type work[T any] struct {
-	fn     func(context.Context) (T, error)
-	try    func(*Attempt) (T, Verdict)
-	rewind func(*Attempt, T) bool
+	fn      func(context.Context) (T, error)
+	try     func(*Attempt) (T, Verdict)
+	rewind  func(*Attempt, T) bool
+	discard func(*Attempt, T)
 }
 
-// run makes attempts until one is answered or no other may follow.
-func run[T any](c *call, w *work[T]) (T, *Attempt, error) {
+func (w *work[T]) hedgedIf(hedged bool) *work[T] {
+	if hedged {
+		return w
+	}
+	return nil
+}
+
+// run makes attempts until one is answered or no other may follow. If the call
+// is hedged, hedged is w once more: as a parameter of its own it spares the
+// functions of all other calls a move to the heap.
+func run[T any](c *call, w, hedged *work[T]) (T, *Attempt, error) {
 	var (
 		value T
 		last  result
@@ -87,7 +104,11 @@ func run[T any](c *call, w *work[T]) (T, *Attempt, error) {
 		if refusal != nil {
 			return value, nil, c.fail(c.refused(refusal, &last), &last)
 		}
-		value = w.attempt(a, &last)
+		if hedged != nil {
+			value, a = attemptHedged(c, hedged, a, &last)
+		} else {
+			value = w.attempt(a, &last)
+		}
 		c.absorb(a, &last)
 		if last.Outcome == OutcomeAnswered {
 			return value, a.ifOpen(&last), last.Err
@@ -95,7 +116,7 @@ func run[T any](c *call, w *work[T]) (T, *Attempt, error) {
 
 		pause, stop := c.planRetry(a, &last)
 		if stop == goOn && w.rewind != nil && !w.rewind(a, value) {
-			c.d.retryBudget.Refund()
+			c.refund()
 			stop = stopInput
 		}
 		if stop != goOn {
@@ -106,7 +127,7 @@ func run[T any](c *call, w *work[T]) (T, *Attempt, error) {
 		_ = a.End(Verdict{})
 		c.retrying(pause, &last)
 		if !c.sleep(pause) {
-			c.d.retryBudget.Refund()
+			c.refund()
 			err := c.interruption(PhasePause)
 			err.Err = cmp.Or(last.Err, err.Err)
 			return value, nil, c.fail(err, &last)
@@ -175,12 +196,17 @@ func (c *call) mayRetry() bool { return c.s.retries() && c.attempts < c.s.attemp
 // or the reason why there is none.
 func (c *call) planRetry(a *Attempt, r *result) (time.Duration, stop) {
 	left := c.left()
+	c.charged = false
+	moves := r.Unsent && !r.Late && c.canMove()
 	switch {
 	case !c.s.retries(), c.attempts >= c.s.attempts, r.Outcome == OutcomeAbandoned, left <= 0, c.ctx.Err() != nil:
 		return 0, stopPlain
 	case !c.safeToRepeat(r):
 		return 0, stopUnsafe
-	case r.Spent:
+	case moves && r.Outcome == OutcomeNotRun:
+		// That replica did no work, so trying another adds no load.
+		return 0, goOn
+	case r.Spent && !moves:
 		return 0, stopSpent
 	case r.Final:
 		return 0, stopFinal
@@ -193,17 +219,29 @@ func (c *call) planRetry(a *Attempt, r *result) (time.Duration, stop) {
 	if r.reason != ReasonTimeout {
 		room -= r.at.Sub(a.start)
 	}
-	if room <= r.RetryAfter || r.Late {
+	var pause time.Duration
+	switch {
+	case moves && room > 0: // the pause that one replica asks for does not bind the others
+	case room <= r.RetryAfter || r.Late:
 		return 0, stopTime
+	default:
+		pause = backoff.Pause(min(c.pauseWindow(), (room-r.RetryAfter)/2), r.RetryAfter)
 	}
-	pause := backoff.Pause(min(c.pauseWindow(), (room-r.RetryAfter)/2), r.RetryAfter)
 	switch {
 	case !c.s.ObserveOnly && c.d.breaker.Refuses(c.patience(left-pause)):
 		return 0, stopBreaker
-	case !c.s.Retry.Budget.Off && !c.d.retryBudget.Take(c.s.retryTerms, c.d.breaker.Successes(), c.start, c.now):
+	case !c.s.Retry.Budget.Off && !c.d.retryBudget.Take(c.s.retryTerms, c.d.answered(), c.start, c.now):
 		return 0, stopBudget
 	}
+	c.charged = !c.s.Retry.Budget.Off
 	return pause, goOn
+}
+
+// refund follows a planned retry that is not made.
+func (c *call) refund() {
+	if c.charged {
+		c.d.retryBudget.Refund()
+	}
 }
 
 func (c *call) pauseWindow() time.Duration {
@@ -243,7 +281,7 @@ func (c *call) refused(refusal *Error, last *result) *Error {
 	if c.attempts == 0 {
 		return refusal
 	}
-	c.d.retryBudget.Refund()
+	c.refund()
 	if refusal.Reason == ReasonCanceled || refusal.Reason == ReasonTimeout {
 		refusal.Err = last.Err
 		return refusal

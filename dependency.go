@@ -1,6 +1,7 @@
 package curfew
 
 import (
+	"cmp"
 	"context"
 	"sync"
 	"sync/atomic"
@@ -9,6 +10,7 @@ import (
 	"github.com/curfew-go/curfew/internal/breaker"
 	"github.com/curfew-go/curfew/internal/budget"
 	"github.com/curfew-go/curfew/internal/bulkhead"
+	"github.com/curfew-go/curfew/internal/hedge"
 	"github.com/curfew-go/curfew/internal/pace"
 )
 
@@ -27,6 +29,9 @@ type Dependency struct {
 
 	stuckAt     atomic.Uint64 // 1 + the successes so far, when a wait for a slot last ran out
 	retryBudget budget.Budget
+	hedgeBudget budget.Budget
+	timing      atomic.Pointer[hedge.Timing] // nil until a policy hedges
+	replicas    atomic.Pointer[replicaSet]   // nil if there are none
 	pacer       pace.Pacer
 	counts      counts
 	log         dependencyLog
@@ -36,6 +41,7 @@ type Dependency struct {
 type counts struct {
 	failed, timedOut, canceled, refused atomic.Uint64
 	retries, wouldRefuse                atomic.Uint64
+	hedges, hedgeWins                   atomic.Uint64
 	spareSuccesses                      atomic.Uint64 // answered attempts that did not answer a call
 }
 
@@ -64,6 +70,9 @@ func (d *Dependency) SetPolicy(p Policy) error {
 		return err
 	}
 	d.updating.Lock()
+	if p.Hedge != nil && d.timing.Load() == nil {
+		d.timing.Store(new(hedge.Timing))
+	}
 	old := d.settings.Swap(s)
 	d.bulkhead.Resize(s.maxConcurrent)
 	if old != nil && old.rate.Interval != s.rate.Interval {
@@ -117,6 +126,8 @@ type Stats struct {
 	Waiting     int           // calls that wait for one
 	RetryTokens float64       // retries that the budget allows now
 	Latency     time.Duration // the recent mean of answered attempts
+	HedgeDelay  time.Duration // zero while no hedges are sent
+	Replicas    []ReplicaStats
 
 	Calls    uint64 // calls that have ended: the sum of the next five
 	Answered uint64 // with a result, or an error that is a proper answer
@@ -127,31 +138,48 @@ type Stats struct {
 
 	Attempts    uint64
 	Retries     uint64
+	Hedges      uint64 // tied copies included
+	HedgeWins   uint64 // calls that one of those answered
 	WouldRefuse uint64 // let through by Policy.ObserveOnly
 }
 
 // Stats returns the current state and counts.
 func (d *Dependency) Stats() Stats {
-	spare := d.counts.spareSuccesses.Load()
-	successes := d.breaker.Successes()
+	settings, answered := d.settings.Load(), d.answered()
 	s := Stats{
 		Name:        d.name,
 		Breaker:     BreakerState(d.breaker.State()),
 		InFlight:    d.bulkhead.Taken(),
 		Waiting:     d.bulkhead.Waiting(),
-		RetryTokens: d.retryBudget.Tokens(d.settings.Load().retryTerms, successes),
+		RetryTokens: d.retryBudget.Tokens(settings.retryTerms, answered),
 		Latency:     d.breaker.Latency(),
-		Answered:    successes - spare,
+		Answered:    answered,
 		Failed:      d.counts.failed.Load(),
 		TimedOut:    d.counts.timedOut.Load(),
 		Canceled:    d.counts.canceled.Load(),
 		Refused:     d.counts.refused.Load(),
 		Attempts:    d.breaker.Started(),
 		Retries:     d.counts.retries.Load(),
+		Hedges:      d.counts.hedges.Load(),
+		HedgeWins:   d.counts.hedgeWins.Load(),
 		WouldRefuse: d.counts.wouldRefuse.Load(),
 	}
 	s.Calls = s.Answered + s.Failed + s.TimedOut + s.Canceled + s.Refused
+	if timing := d.timing.Load(); settings.Hedge != nil && !timing.Congested() {
+		s.HedgeDelay = cmp.Or(settings.Hedge.Delay, timing.Delay())
+	}
+	if replicas := d.replicas.Load(); replicas != nil {
+		for _, state := range replicas.States() {
+			s.Replicas = append(s.Replicas, ReplicaStats(state))
+		}
+	}
 	return s
+}
+
+// answered returns the number of calls that were answered.
+func (d *Dependency) answered() uint64 {
+	spare := d.counts.spareSuccesses.Load()
+	return d.breaker.Successes() - spare
 }
 
 func (c *counts) failure(r Reason) {

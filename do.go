@@ -18,19 +18,22 @@ import (
 // [sql.ErrNoRows] and [io/fs.ErrNotExist]. Any other comes as an [*Error]. A
 // panic in fn frees what the call held, and reaches the caller.
 func Do[T any](ctx context.Context, d *Dependency, fn func(context.Context) (T, error)) (T, error) {
-	return do(ctx, d, false, fn)
+	var c call
+	c.begin(ctx, d, d.settings.Load(), Traits{})
+	value, _, err := run(&c, &work[T]{fn: fn}, nil)
+	return value, err
 }
 
 // DoIdempotent is like [Do] for an operation that is safe to repeat: fn also
 // runs again after a failure or a timeout.
+//
+// Under [Policy].Hedge, fn runs on other goroutines, several times at once, and
+// a run that has lost may still be ending when DoIdempotent returns.
 func DoIdempotent[T any](ctx context.Context, d *Dependency, fn func(context.Context) (T, error)) (T, error) {
-	return do(ctx, d, true, fn)
-}
-
-func do[T any](ctx context.Context, d *Dependency, idempotent bool, fn func(context.Context) (T, error)) (T, error) {
 	var c call
-	c.begin(ctx, d, d.settings.Load(), Traits{Idempotent: idempotent})
-	value, _, err := run(&c, &work[T]{fn: fn})
+	c.begin(ctx, d, d.settings.Load(), Traits{Idempotent: true})
+	w := &work[T]{fn: fn}
+	value, _, err := run(&c, w, w.hedgedIf(c.s.Hedge != nil))
 	return value, err
 }
 
@@ -61,7 +64,8 @@ func Open[T any](ctx context.Context, d *Dependency, fn func(context.Context) (T
 	return open(ctx, d, false, fn)
 }
 
-// OpenIdempotent is like [Open] for an operation that is safe to repeat.
+// OpenIdempotent is like [Open] for an operation that is safe to repeat. It is
+// not hedged.
 func OpenIdempotent[T any](ctx context.Context, d *Dependency, fn func(context.Context) (T, error)) (value T, release func(), err error) {
 	return open(ctx, d, true, fn)
 }
@@ -92,6 +96,12 @@ type Operation[T any] struct {
 	// that failed and its value. It readies the input and frees the value, or
 	// reports false and leaves both, which cancels the retry.
 	Rewind func(*Attempt, T) bool
+
+	// Discard, if set, allows hedging, unless the operation has a key or is a
+	// stream. Try may then run on several goroutines at once, and must return as
+	// soon as its context ends. Discard frees the values of attempts that another
+	// has beaten. All of it is over when Begin returns.
+	Discard func(*Attempt, T)
 }
 
 // Traits are what the engine needs to know about an [Operation].
@@ -134,5 +144,7 @@ func Begin[T any](ctx context.Context, d *Dependency, op Operation[T]) (T, *Atte
 	}
 	c := call{phased: true}
 	c.begin(ctx, d, s, op.Traits)
-	return run(&c, &work[T]{try: op.Try, rewind: op.Rewind})
+	w := &work[T]{try: op.Try, rewind: op.Rewind, discard: op.Discard}
+	// The copy of a keyed request would be told that the first is in progress.
+	return run(&c, w, w.hedgedIf(s.Hedge != nil && op.Discard != nil && op.Idempotent && !op.Keyed && !op.Stream))
 }

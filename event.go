@@ -23,7 +23,7 @@ type Event struct {
 	Outcome Outcome
 
 	// Duration is how long the attempt, the call or the request took, or for
-	// EventRetry the pause.
+	// EventRetry the pause. For EventHedge it is the age of the call.
 	Duration time.Duration
 
 	// TimeLeft is the time that a request had on arrival.
@@ -46,10 +46,11 @@ const (
 	EventCall                         // a call has ended
 	EventBreaker                      // the breaker has changed state
 	EventRequest                      // an incoming request has ended or was refused
+	EventHedge                        // a further copy is sent
 )
 
 func (k EventKind) String() string {
-	return nameOf(k, "", "attempt", "retry", "call", "breaker", "request")
+	return nameOf(k, "", "attempt", "retry", "call", "breaker", "request", "hedge")
 }
 
 // announce reports the end of an attempt, and what that did to the breaker.
@@ -71,7 +72,7 @@ func (a *Attempt) announce(r *result, change breaker.Change) {
 	}
 	d.breakerChanged(ctx, a.s, change)
 	d.breakerChanged(ctx, a.s, probeChange)
-	if hook != nil && r.Outcome == OutcomeAnswered {
+	if hook != nil && r.Outcome == OutcomeAnswered && !a.lost.Load() {
 		e.Kind, e.Duration = EventCall, r.at.Sub(a.callStart)
 		hook(ctx, e)
 	}

@@ -1,15 +1,18 @@
 package curfew
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"maps"
+	"math"
 	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/curfew-go/curfew/internal/bulkhead"
 	"github.com/curfew-go/curfew/internal/clock"
 	"github.com/curfew-go/curfew/internal/limiter"
 )
@@ -20,7 +23,7 @@ type Gate struct {
 	settings atomic.Pointer[gateSettings]
 	updating sync.Mutex
 
-	capped   atomic.Int64 // requests that count towards Admission.MaxConcurrent
+	capped   bulkhead.Bulkhead // for Admission.MaxConcurrent
 	inFlight atomic.Int64
 	admitted atomic.Uint64
 
@@ -79,6 +82,7 @@ func (g *Gate) SetAdmission(a Admission) error {
 			s.routes[key].inFlight = old.routes[key].inFlight
 		}
 	}
+	g.capped.Resize(cmp.Or(a.MaxConcurrent, math.MaxInt))
 	g.settings.Store(s)
 	return nil
 }
@@ -167,15 +171,34 @@ func (g *Gate) check(ctx context.Context, t *Ticket, r *Request) *Error {
 			return overload("Route.MaxConcurrent", most)
 		}
 	}
-	if most := t.s.MaxConcurrent; most > 0 && !t.route.Exempt {
-		if t.capped = t.take(&g.capped, most); !t.capped {
-			return overload("Admission.MaxConcurrent", most)
+	if t.s.MaxConcurrent > 0 && !t.route.Exempt {
+		if err := g.cap(ctx, t); err != nil {
+			return err
 		}
 	}
 	if t.s.Adaptive.Off || t.route.Exempt || g.hasAdmittedParent(ctx, r) {
 		return nil
 	}
 	return g.queue(ctx, t, limiter.Key{Method: r.Method, Kind: r.Kind})
+}
+
+// cap takes a place under Admission.MaxConcurrent.
+func (g *Gate) cap(ctx context.Context, t *Ticket) *Error {
+	switch t.capped = g.capped.TryAcquire(); {
+	case t.capped:
+	case t.observing():
+		g.capped.Force()
+		t.capped = true
+	case t.s.MaxWait > 0:
+		t.capped = g.capped.Acquire(ctx, min(t.s.MaxWait, t.timeOnArrival()-t.route.MinTime))
+		if ctx.Err() == context.Canceled {
+			return &Error{Reason: ReasonCanceled, Phase: PhaseQueue}
+		}
+	}
+	if !t.capped {
+		return overload("Admission.MaxConcurrent", t.s.MaxConcurrent)
+	}
+	return nil
 }
 
 // queue takes t through the adaptive limit of its route.
@@ -185,6 +208,9 @@ func (g *Gate) queue(ctx context.Context, t *Ticket, key limiter.Key) *Error {
 		Arrived:  t.arrived,
 		Deadline: t.initial,
 		Caller:   (*ticketOwner)(t),
+	}
+	if t.s.MaxWait > 0 {
+		t.place.Arrived = clock.Now() // that wait was not inside the service
 	}
 	if t.s.ObserveOnly {
 		if g.lanes.Observe(key, &t.place) {
@@ -310,7 +336,7 @@ type GateStats struct {
 func (g *Gate) Stats() GateStats {
 	limit, waiting := g.lanes.Load()
 	return GateStats{
-		Waiting:     waiting,
+		Waiting:     waiting + g.capped.Waiting(),
 		Limit:       limit,
 		InFlight:    int(g.inFlight.Load()),
 		Admitted:    g.admitted.Load(),

@@ -26,6 +26,7 @@ type phases struct {
 	mayRetry bool
 	wanted   bool // the caller asked for a stream
 	endless  bool // and this is one
+	silent   bool // gaps in the answer are not stalls
 
 	held     bool // the function has returned an open value
 	waiting  bool // its reader is blocked
@@ -95,7 +96,7 @@ func (p *phases) limitOf(phase Phase, now clock.Instant) limit {
 		return limitAfter(now, cmp.Or(s.ConnectTimeout, defaultConnect), optionConnect)
 	case phase == PhaseFirstByte && s.FirstByteTimeout > 0:
 		return limitAfter(now, s.FirstByteTimeout, optionFirstByte)
-	case phase == PhaseSend, phase == PhaseBody && (!p.endless || s.StallTimeout > 0):
+	case phase == PhaseSend, phase == PhaseBody && (!p.silent || s.StallTimeout > 0):
 		return limitAfter(now, cmp.Or(s.StallTimeout, defaultStall), optionStall)
 	default:
 		return noLimit
@@ -151,13 +152,22 @@ func (a *Attempt) Stream() {
 	p := a.phases
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.endless = true
+	p.endless, p.silent = true, true
 	if p.wanted {
 		p.own = noLimit
 		if p.firm.option != optionCaller {
 			p.firm = noLimit
 		}
 	}
+}
+
+// AllowSilence reports, before Try returns, that the answer may be a stream. Its
+// silences are not stalls, but it is judged by how it ends.
+func (a *Attempt) AllowSilence() {
+	p := a.phases
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.silent = true
 }
 
 // hold keeps the attempt alive after its function has returned r.
@@ -215,7 +225,7 @@ func (a *Attempt) End(v Verdict) error {
 		return r.Err
 	}
 	err := a.errorOf(&r)
-	if first && !recorded {
+	if first && !recorded && !a.lost.Load() {
 		if a.request != nil && a.s.retries() && r.reason != ReasonCanceled {
 			a.request.spent.Store(true)
 		}

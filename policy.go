@@ -53,6 +53,10 @@ type Policy struct {
 	// Retry says when a call is repeated.
 	Retry Retry
 
+	// Hedge sends further copies of slow calls that are safe to repeat. Nil means
+	// none, since it runs the function given to [DoIdempotent] twice at once.
+	Hedge *Hedge
+
 	// Breaker says when calls are refused because the dependency is down.
 	Breaker Breaker
 
@@ -87,7 +91,7 @@ type Retry struct {
 	// Off turns retries off here, and leaves them to the hops above.
 	Off bool
 
-	// Attempts is the most attempts of one call, including the first.
+	// Attempts is the most attempts of one call, including the first and any hedges.
 	// Zero means 3.
 	Attempts int
 
@@ -186,6 +190,14 @@ func (p Policy) Validate() error {
 	c.count("Retry.MaxBodyBytes", r.MaxBodyBytes)
 	c.share("Retry.Budget.Ratio", r.Budget.Ratio)
 	c.count("Retry.Budget.Burst", r.Budget.Burst)
+
+	if h := p.Hedge; h != nil {
+		c.duration("Hedge.Delay", h.Delay)
+		c.require(h.Percentile == 0 || h.Percentile >= 1 && h.Percentile < 100, "Hedge.Percentile", h.Percentile, "must be at least 1 and below 100, such as 97")
+		c.require(h.Percentile == 0 || h.Delay == 0, "Hedge.Percentile", h.Percentile, "has no effect with a fixed Hedge.Delay")
+		c.share("Hedge.Budget.Ratio", h.Budget.Ratio)
+		c.count("Hedge.Budget.Burst", h.Budget.Burst)
+	}
 
 	b := p.Breaker
 	c.count("Breaker.FailuresInARow", b.FailuresInARow)

@@ -82,9 +82,9 @@ func TestEventsAndCounts(t *testing.T) {
 		_ = call(t.Context(), d, hang)
 		wantEqual(t, "events", strings.Join(events, ", "),
 			"attempt 1 true, retry 1 true, attempt 2 false, call 2 false, attempt 1 true, call 1 true")
-		wantEqual(t, "stats", d.Stats(), curfew.Stats{
+		wantEqual(t, "stats", fmt.Sprintf("%+v", d.Stats()), fmt.Sprintf("%+v", curfew.Stats{
 			Name: "d", RetryTokens: 9.1, Latency: ms, Calls: 2, Answered: 1, TimedOut: 1, Attempts: 3, Retries: 1,
-		})
+		}))
 	})
 }
 

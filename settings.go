@@ -24,6 +24,7 @@ const (
 	defaultMaxPause      = 30 * time.Second
 	defaultMaxBodyBytes  = 64 << 10
 	defaultRetryRatio    = 0.1
+	defaultHedgeRatio    = 0.05
 	defaultBurst         = 10
 	defaultMinCalls      = 20
 )
@@ -34,6 +35,7 @@ type settings struct {
 	attempts      int
 	maxConcurrent int
 	retryTerms    budget.Terms
+	hedgeTerms    budget.Terms
 	rule          breaker.Rule
 	rate          pace.Rate
 }
@@ -53,6 +55,9 @@ func newSettings(p Policy) (*settings, error) {
 			MinCalls: cmp.Or(p.Breaker.MinCalls, defaultMinCalls),
 			OpenFor:  p.Breaker.OpenFor,
 		},
+	}
+	if p.Hedge != nil {
+		s.hedgeTerms = p.Hedge.Budget.terms(defaultHedgeRatio)
 	}
 	if l := p.RateLimit; l != nil {
 		const century = float64(100 * 365 * 24 * time.Hour)
@@ -74,15 +79,18 @@ func (p Policy) clone() Policy {
 	if p.RateLimit != nil {
 		p.RateLimit = new(*p.RateLimit)
 	}
+	if p.Hedge != nil {
+		p.Hedge = new(*p.Hedge)
+	}
 	return p
 }
 
 var errSharedOverride = errors.New("curfew: a policy for one call cannot set MaxConcurrent, Breaker, RateLimit, " +
-	"Retry.Budget or ObserveOnly, which all calls to a dependency share")
+	"Hedge, Retry.Budget or ObserveOnly, which all calls to a dependency share")
 
 // overriddenBy returns s with the fields that are set in o, for one call.
 func (s *settings) overriddenBy(o *Policy) (*settings, error) {
-	if o.MaxConcurrent != 0 || o.Breaker != (Breaker{}) || o.RateLimit != nil || o.Retry.Budget != (Budget{}) || o.ObserveOnly {
+	if o.MaxConcurrent != 0 || o.Breaker != (Breaker{}) || o.RateLimit != nil || o.Hedge != nil || o.Retry.Budget != (Budget{}) || o.ObserveOnly {
 		return nil, errSharedOverride
 	}
 	p := s.Policy

@@ -154,7 +154,8 @@ func (t *Ticket) Sent() time.Duration {
 // from a timeout set by hand if the caller did not ask for a stream.
 func (t *Ticket) Stream() {
 	now := clock.Now()
-	t.place.End(now, limiter.Unrelated)
+	// Unless a stream was asked for, it has been an ordinary request so far.
+	t.place.End(now, t.ending(now, !t.wanted))
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	firm := t.firm.at
@@ -183,7 +184,7 @@ func (t *Ticket) AwaitsCaller(waiting bool) {
 func (t *Ticket) uncap() {
 	if t.capped {
 		t.capped = false
-		t.gate.capped.Add(-1)
+		t.gate.capped.Release()
 	}
 }
 
@@ -202,8 +203,9 @@ func (t *Ticket) vouch() string {
 	return t.voucher
 }
 
-// End reports that the request is over, and whether it was served: an
-// error, even "not found", does not show how long the work takes. Only the first call counts.
+// End reports that the request is over, and whether it was served: an error,
+// even "not found", does not show how long the work takes. Only the first call
+// counts.
 func (t *Ticket) End(served bool) {
 	now := clock.Now()
 	if !t.release(now, served) {
@@ -230,14 +232,7 @@ func (t *Ticket) release(now clock.Instant, served bool) bool {
 	if !first {
 		return false
 	}
-	switch {
-	case t.abandoned(now):
-		t.place.End(now, limiter.Missed)
-	case served:
-		t.place.End(now, limiter.Served)
-	default:
-		t.place.End(now, limiter.Unrelated)
-	}
+	t.place.End(now, t.ending(now, served))
 	t.ctx.Close(now)
 	if t.voucher != "" {
 		t.gate.vouchers.Delete(t.voucher)
@@ -247,6 +242,17 @@ func (t *Ticket) release(now clock.Instant, served bool) bool {
 	}
 	t.gate.noteIfEmpty(t.gate.inFlight.Add(-1))
 	return true
+}
+
+func (t *Ticket) ending(now clock.Instant, served bool) limiter.Ending {
+	switch {
+	case t.abandoned(now):
+		return limiter.Missed
+	case served:
+		return limiter.Served
+	default:
+		return limiter.Unrelated
+	}
 }
 
 // abandoned reports whether nobody waits for the answer any more.

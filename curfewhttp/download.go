@@ -3,6 +3,7 @@ package curfewhttp
 import (
 	"bytes"
 	"io"
+	"net/http"
 	"sync/atomic"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 type download struct {
 	attempt *curfew.Attempt
 	body    io.ReadCloser
+	grpc    *http.Response // if its trailers give the outcome
 	closed  atomic.Bool
 	err     error // of the read that ended it
 }
@@ -28,8 +30,11 @@ func (d *download) Read(p []byte) (int, error) {
 		d.attempt.Reading(false)
 		return n, err
 	case err == io.EOF:
-		d.err = err
-		_ = d.attempt.End(curfew.Verdict{})
+		var verdict curfew.Verdict
+		if d.err = err; d.grpc != nil {
+			verdict = grpcVerdict(d.grpc.Trailer)
+		}
+		_ = d.attempt.End(verdict)
 	default:
 		d.err = d.attempt.End(curfew.Verdict{Err: err, Outcome: curfew.OutcomeUnknown})
 	}

@@ -18,9 +18,9 @@ type exchange struct {
 	req  *http.Request
 	host *host
 
-	keyed    bool    // it has an idempotency key
-	upload   *upload // nil without a body
-	discards bool    // the last response was closed for a retry
+	keyed   bool           // it has an idempotency key
+	upload  *upload        // nil without a body
+	dropped *http.Response // the latest one that was closed for a retry
 }
 
 // keyHeaders are the headers that make net/http replay a request of any method.
@@ -40,11 +40,14 @@ func (x *exchange) run() (*http.Response, error) {
 		defer x.upload.finish()
 	}
 
-	resp, attempt, err := curfew.Begin(req.Context(), x.host.Dependency, curfew.Operation[*http.Response]{
-		Traits: traits, Try: x.try, Rewind: x.rewind,
-	})
+	op := curfew.Operation[*http.Response]{Traits: traits, Try: x.try, Rewind: x.rewind}
+	// Copies need a body each, and a long upload is not slow by bad luck.
+	if x.upload == nil || req.GetBody != nil && hasSmallBody(req) {
+		op.Discard = closeLoser
+	}
+	resp, attempt, err := curfew.Begin(req.Context(), x.host.Dependency, op)
 	// When attempts run out, the last response says more than an error would.
-	if resp == nil || x.discards || attempt == nil && err != nil && req.Context().Err() != nil {
+	if resp == nil || resp == x.dropped || attempt == nil && err != nil && req.Context().Err() != nil {
 		return nil, err
 	}
 	return resp, nil
@@ -59,11 +62,19 @@ func isIdempotent(method string) bool {
 }
 
 func (x *exchange) try(a *curfew.Attempt) (*http.Response, curfew.Verdict) {
-	x.discards = false
+	base, err := x.t.baseFor(x.req.URL, a.Replica())
+	if err != nil {
+		return nil, notSent(err)
+	}
 	w := &watch{attempt: a, pooled: x.t.pooled}
 	out := x.outgoing(a, w)
+	if x.upload != nil {
+		if out.Body, err = x.upload.open(a, w); err != nil {
+			return nil, notSent(err)
+		}
+	}
 	a.Enter(curfew.PhaseFirstByte) // until a trace hook says otherwise
-	resp, err := x.t.base.RoundTrip(out)
+	resp, err := base.RoundTrip(out)
 	if err != nil {
 		return nil, x.errorVerdict(err, w)
 	}
@@ -90,6 +101,10 @@ func (x *exchange) try(a *curfew.Attempt) (*http.Response, curfew.Verdict) {
 		a.Stream()
 	}
 	w.download = download{attempt: a, body: resp.Body}
+	if isGRPC(resp.Header) {
+		w.download.grpc = resp
+		a.AllowSilence() // a stream looks like any other call
+	}
 	resp.Body, verdict.Open = &w.download, true
 	return resp, verdict
 }
@@ -111,10 +126,12 @@ func (x *exchange) outgoing(a *curfew.Attempt, w *watch) *http.Request {
 	if voucher := a.Voucher(); voucher != "" {
 		out.Header[wire.Voucher] = []string{voucher}
 	}
+	if delete(out.Header, wire.Tied); a.Tied() {
+		out.Header[wire.Tied] = []string{"1"}
+	}
 	setPriority(ctx, out.Header)
-
-	if x.upload != nil {
-		out.Body = x.upload.open(a, w)
+	if replica := a.Replica(); replica != "" {
+		address(out, replica)
 	}
 	if unsafe {
 		x.preventReplay(out)
@@ -149,10 +166,17 @@ func (x *exchange) rewind(a *curfew.Attempt, resp *http.Response) bool {
 		return true
 	}
 	if body, ok := resp.Body.(*download); ok && body.attempt == a {
-		kept := body.keep(smallBody, drainTime)
-		resp.Body, x.discards = kept, kept == nil
+		if resp.Body = body.keep(smallBody, drainTime); resp.Body == nil {
+			x.dropped = resp
+		}
 	}
 	return true
+}
+
+func closeLoser(_ *curfew.Attempt, resp *http.Response) {
+	if resp != nil && resp.Body != nil {
+		_ = resp.Body.Close()
+	}
 }
 
 type redirectKey struct{}

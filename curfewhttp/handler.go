@@ -15,8 +15,9 @@ import (
 // panics if a is not valid.
 //
 // The context of a request ends at its deadline, which the caller can shorten
-// with a header. Under overload each route finds its own limit. A request that cannot finish is answered 504, and one for
-// which there is no room 503; either is marked as not run.
+// with a header. Under overload each route finds its own limit. A request that
+// cannot finish is answered 504, and one for which there is no room 503; either
+// is marked as not run.
 func Handler(h http.Handler, a curfew.Admission) http.Handler {
 	return NewServer(h, a)
 }
@@ -70,7 +71,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		Method:   r.Method,
 		Voucher:  first(r.Header, wire.Voucher),
 		Priority: priorityIn(r.Header),
-		Repeat:   wire.IsRepeat(r.Header),
+		Repeat:   wire.IsRepeat(r.Header) || wire.IsGRPCRepeat(r.Header),
 		Peer:     r.RemoteAddr,
 		Upload:   hasBody(r) && r.ContentLength != 0 && !hasSmallBody(r),
 		Stream:   asksForStream(r),
@@ -81,10 +82,13 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	ticket, err := s.gate.Admit(r.Context(), in)
 	if refusal, ok := errors.AsType[*curfew.Error](err); ok {
 		body.leave(w, r)
-		refuse(w, refusal)
+		refuse(w, r, refusal)
 		return
 	}
 
+	if len(r.Header[wire.Tied]) > 0 {
+		sayStarted(w, r)
+	}
 	rw := newResponse(w, r, body, ticket)
 	defer rw.release()
 	s.next.ServeHTTP(rw, &rw.request)
@@ -92,5 +96,20 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	// Middleware further out reads the pattern that a ServeMux has set.
 	if r.Pattern != rw.request.Pattern {
 		r.Pattern = rw.request.Pattern
+	}
+}
+
+// sayStarted sends the interim answer to a tied request. It goes past all
+// middleware, which might take it for the final status.
+func sayStarted(w http.ResponseWriter, r *http.Request) {
+	for {
+		wrapper, ok := w.(interface{ Unwrap() http.ResponseWriter })
+		if !ok {
+			break
+		}
+		w = wrapper.Unwrap()
+	}
+	if _, standard := w.(interface{ EnableFullDuplex() error }); standard && r.ProtoAtLeast(1, 1) {
+		w.WriteHeader(http.StatusProcessing)
 	}
 }

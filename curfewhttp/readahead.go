@@ -29,7 +29,8 @@ type readAhead struct {
 func (ra *readAhead) start(r *http.Request) {
 	ra.source = r.Body
 	// A caller who expects "100 Continue" wants to hear of a refusal first.
-	if r.ProtoMajor == 1 && r.ContentLength <= smallBody && len(r.Header["Expect"]) == 0 && !asksForStream(r) {
+	// Reading trailers would write to r.Trailer while the handler may read it.
+	if r.ProtoMajor == 1 && r.ContentLength <= smallBody && len(r.Header["Expect"]) == 0 && len(r.Trailer) == 0 && !asksForStream(r) {
 		ra.timer = time.AfterFunc(readAheadAfter, ra.run)
 	}
 }

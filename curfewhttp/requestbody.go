@@ -1,6 +1,7 @@
 package curfewhttp
 
 import (
+	"errors"
 	"io"
 	"net/http"
 	"sync/atomic"
@@ -44,7 +45,7 @@ func (b *requestBody) Read(p []byte) (int, error) {
 	if n > 0 {
 		t.Received()
 	}
-	if err == io.EOF {
+	if errors.Is(err, io.EOF) {
 		b.done.Store(true)
 	} else if err != nil && stalled {
 		err = b.rw.expiry()

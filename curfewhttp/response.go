@@ -36,6 +36,7 @@ type response struct {
 	written  int
 	graceEnd time.Time // set if the answer began after the deadline, or is an error just before it
 	cut      bool      // a write has failed
+	failed   bool      // the status is an error
 	duplex   bool
 	hijacked bool
 	finished bool
@@ -69,13 +70,13 @@ func (rw *response) begin(status int) {
 	if rw.request.ProtoMajor == 1 && rw.body != nil && rw.guard.cutRead() {
 		h["Connection"] = []string{"close"} // its context may be cancelled for good
 	}
-	if status >= http.StatusBadRequest && rw.ticket.Spent() {
+	if rw.failed = status >= http.StatusBadRequest || grpcCode(h) != 0; rw.failed && rw.ticket.Spent() {
 		h[wire.Retry] = []string{wire.RetryNo}
 	}
 	switch left := rw.ticket.Left(); {
-	case left <= 0, left < lastWords && status >= http.StatusBadRequest:
+	case left <= 0, left < lastWords && rw.failed:
 		rw.graceEnd = time.Now().Add(lastWords)
-	case status == http.StatusSwitchingProtocols, status/100 == 2 && (isEventStream(h) || rw.request.Method == http.MethodConnect):
+	case status == http.StatusSwitchingProtocols, status/100 == 2 && !rw.failed && (isEventStream(h) || isGRPC(h) || rw.request.Method == http.MethodConnect):
 		rw.ticket.Stream()
 	}
 }
@@ -205,7 +206,7 @@ func (rw *response) finish() {
 	left := rw.ticket.Left()
 	switch {
 	case rw.status == 0 && left <= 0:
-		writeProblem(rw, http.StatusGatewayTimeout, "curfew: the handler ran out of time; it may have run: "+rw.expiry().Error())
+		writeProblem(rw, &rw.request, http.StatusGatewayTimeout, "curfew: the handler ran out of time; it may have run: "+rw.expiry().Error())
 	case rw.status == 0:
 		rw.begin(http.StatusOK)
 	case rw.cut || left <= 0 && rw.graceEnd.IsZero():
@@ -239,7 +240,7 @@ func serverOf(r *http.Request) *http.Server {
 // release runs last, also after a panic.
 func (rw *response) release() {
 	rw.guard.close()
-	rw.ticket.End(rw.finished && !rw.cut && rw.status < http.StatusBadRequest)
+	rw.ticket.End(rw.finished && !rw.cut && !rw.failed)
 	if !rw.hijacked {
 		rw.body.leave(rw.ResponseWriter, &rw.request)
 	}

@@ -33,6 +33,7 @@ type Transport struct {
 	base   http.RoundTripper
 	pooled bool // base may make a request wait for a connection
 	table  table
+	named  namedBases
 }
 
 // NewTransport wraps base. Nil means a transport like [http.DefaultTransport]
@@ -100,6 +101,7 @@ func (t *Transport) CloseIdleConnections() {
 	if base, ok := t.base.(interface{ CloseIdleConnections() }); ok {
 		base.CloseIdleConnections()
 	}
+	t.named.closeIdleConnections()
 }
 
 // RoundTrip implements [http.RoundTripper].
@@ -140,7 +142,8 @@ func withOptions(r *http.Request, o requestOptions) *http.Request {
 
 // WithPolicy returns a copy of r for which the fields set in p override those of
 // its dependency's policy. The request fails if p is not valid, or sets what
-// all calls share: MaxConcurrent, Breaker, RateLimit, a budget or ObserveOnly.
+// all calls share: MaxConcurrent, Breaker, RateLimit, Hedge, a budget or
+// ObserveOnly.
 func WithPolicy(r *http.Request, p curfew.Policy) *http.Request {
 	o := optionsOf(r)
 	o.policy = &p

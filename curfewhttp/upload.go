@@ -3,6 +3,7 @@ package curfewhttp
 import (
 	"io"
 	"net/http"
+	"sync/atomic"
 
 	"github.com/curfew-go/curfew"
 )
@@ -10,28 +11,30 @@ import (
 // An upload gives each attempt of an exchange the request's body.
 type upload struct {
 	req    *http.Request
-	opened bool          // req.Body now belongs to an attempt or to tape
-	next   io.ReadCloser // from GetBody, for the coming attempt
-	tape   *tape         // if there is no GetBody
+	opened atomic.Bool                   // req.Body now belongs to an attempt or to tape
+	next   atomic.Pointer[io.ReadCloser] // from GetBody, for the coming attempt
+	tape   *tape                         // if there is no GetBody, and so no hedge
 }
 
-func (u *upload) open(a *curfew.Attempt, w *watch) io.ReadCloser {
-	body := u.next
-	switch {
+func (u *upload) open(a *curfew.Attempt, w *watch) (body io.ReadCloser, err error) {
+	switch opened, next := u.opened.Swap(true), u.next.Swap(nil); {
 	case u.req.GetBody == nil:
 		if u.tape == nil {
 			u.tape = newTape(u.req.Body, a.MaxBodyBytes())
 		}
 		body = u.tape.play(a.Context())
-	case !u.opened:
+	case !opened:
 		body = u.req.Body
+	case next != nil:
+		body = *next
+	default:
+		body, err = u.req.GetBody()
 	}
-	u.opened, u.next = true, nil
 	// net/http sends a body that it knows to be in memory along with the header.
 	if u.tape == nil && hasSmallBody(u.req) {
-		return body
+		return body, err
 	}
-	return &watchedBody{ReadCloser: body, w: w}
+	return &watchedBody{ReadCloser: body, w: w}, err
 }
 
 // rewind reports whether another attempt can have the whole body.
@@ -41,18 +44,18 @@ func (u *upload) rewind() bool {
 	}
 	next, err := u.req.GetBody()
 	if err == nil {
-		u.next = next
+		u.next.Store(&next)
 	}
 	return err == nil
 }
 
 // finish closes what no attempt will, as a RoundTripper must.
 func (u *upload) finish() {
-	switch {
-	case !u.opened:
+	switch next := u.next.Load(); {
+	case !u.opened.Load():
 		_ = u.req.Body.Close()
-	case u.next != nil:
-		_ = u.next.Close()
+	case next != nil:
+		_ = (*next).Close()
 	case u.tape != nil:
 		u.tape.finish()
 	}

@@ -13,23 +13,32 @@ import (
 	"github.com/curfew-go/curfew/internal/wire"
 )
 
-// A StatusError stands for a response with a status of 400 or above, in
-// [curfew.Policy].Classify and in events. The caller gets the response itself.
+// A StatusError stands for a response with a status of 400 or above, or with a
+// gRPC error, in [curfew.Policy].Classify and in events. The caller gets the
+// response itself.
 type StatusError struct {
 	Code   int
 	Header http.Header
 }
 
 func (e *StatusError) Error() string {
+	if code := grpcCode(e.Header); code != 0 {
+		return "gRPC status " + strconv.Itoa(code)
+	}
 	return strings.TrimSpace("status " + strconv.Itoa(e.Code) + " " + http.StatusText(e.Code))
 }
 
 var errNoResponse = errors.New("the wrapped transport returned neither a response nor an error")
 
+// notSent is the verdict on a request that could not be made ready.
+func notSent(err error) curfew.Verdict {
+	return curfew.Verdict{Err: err, Outcome: curfew.OutcomeAbandoned, Unsent: true}
+}
+
 func responseVerdict(resp *http.Response) curfew.Verdict {
 	code, h := resp.StatusCode, resp.Header
 	if code < http.StatusBadRequest {
-		return curfew.Verdict{}
+		return grpcVerdict(h)
 	}
 	v := curfew.Verdict{
 		Err:        &StatusError{Code: code, Header: h},

@@ -2,7 +2,9 @@ package curfewhttp
 
 import (
 	"context"
+	"net/http"
 	"net/http/httptrace"
+	"net/textproto"
 	"sync/atomic"
 
 	"github.com/curfew-go/curfew"
@@ -38,6 +40,14 @@ func (w *watch) hooks() *httptrace.ClientTrace {
 	}
 	if w.stopReplay != nil {
 		w.trace.WroteHeaders = func() { w.wroteHeaders.Store(true) }
+	}
+	if w.attempt.Tied() {
+		w.trace.Got1xxResponse = func(status int, _ textproto.MIMEHeader) error {
+			if status == http.StatusProcessing {
+				w.attempt.Started()
+			}
+			return nil
+		}
 	}
 	return &w.trace
 }

@@ -16,6 +16,7 @@ const (
 	Attempt   = "Curfew-Attempt"
 	Priority  = "Curfew-Priority"
 	Voucher   = "Curfew-Voucher"
+	Tied      = "Curfew-Tied"
 	Outcome   = "Curfew-Outcome"
 	Retry     = "Curfew-Retry"
 
