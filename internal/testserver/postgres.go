@@ -16,28 +16,51 @@ var (
 	postgres         = shared{start: startPostgres}
 	postgresPassword = rand.Text() // a superuser can run programs, so other users of the machine stay out
 	databases        atomic.Int64
+	freePostgres     = make(chan string, 64)
 )
 
-// Postgres returns the URL of a new, empty database, as its superuser. The
-// database is dropped when the test ends.
+// Postgres returns the URL of an empty database, as its superuser. It is the
+// test's alone until that ends. Roles and settings are shared by the whole server.
 func Postgres(t testing.TB) string {
 	t.Helper()
 	addr := postgres.addr(t)
-	name := fmt.Sprintf("test%d", databases.Add(1))
-	administer(t, addr, "CREATE DATABASE "+name)
-	t.Cleanup(func() { administer(t, addr, "DROP DATABASE "+name+" WITH (FORCE)") })
+	var name string
+	select {
+	case name = <-freePostgres:
+	default:
+		name = fmt.Sprintf("test%d", databases.Add(1))
+		administer(t, addr, "postgres", "CREATE DATABASE "+name)
+	}
+	t.Cleanup(func() {
+		administer(t, addr, name, emptyDatabase)
+		select {
+		case freePostgres <- name:
+		default:
+		}
+	})
 	return postgresURL(addr, name)
 }
+
+// emptyDatabase takes a small part of the time of making a new one.
+const emptyDatabase = `DO $$
+DECLARE name text;
+BEGIN
+	PERFORM pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid();
+	FOR name IN SELECT nspname FROM pg_namespace WHERE nspname !~ '^(pg_|information_schema$)' LOOP
+		EXECUTE format('DROP SCHEMA %I CASCADE', name);
+	END LOOP;
+	CREATE SCHEMA public;
+END $$`
 
 func postgresURL(addr, database string) string {
 	return "postgres://postgres:" + postgresPassword + "@" + addr + "/" + database + "?sslmode=disable"
 }
 
-func administer(t testing.TB, addr, statement string) {
+func administer(t testing.TB, addr, database, statement string) {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
-	conn, err := pgconn.Connect(ctx, postgresURL(addr, "postgres"))
+	conn, err := pgconn.Connect(ctx, postgresURL(addr, database))
 	if err == nil {
 		err = conn.Exec(ctx, statement).Close()
 		_ = conn.Close(ctx)

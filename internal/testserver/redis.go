@@ -15,8 +15,16 @@ const redisDatabases = 256
 
 var (
 	redis     = shared{start: startRedis}
-	freeRedis = make(chan int, redisDatabases)
+	freeRedis = allRedisDatabases()
 )
+
+func allRedisDatabases() chan int {
+	free := make(chan int, redisDatabases)
+	for db := range redisDatabases {
+		free <- db
+	}
+	return free
+}
 
 // Redis returns the URL of an empty database, which is the test's alone until
 // it ends. Scripts, channels and settings are shared by the whole server.
@@ -36,6 +44,15 @@ func Redis(t testing.TB) string {
 		freeRedis <- db
 	})
 	return fmt.Sprintf("redis://%s/%d", addr, db)
+}
+
+// PrivateRedis returns the URL of a server of the test's own, whose settings it
+// may change.
+func PrivateRedis(t testing.TB) string {
+	t.Helper()
+	server := &shared{start: startRedis}
+	t.Cleanup(server.stop)
+	return "redis://" + server.addr(t)
 }
 
 func flush(addr string, db int) error {
@@ -59,9 +76,6 @@ func startRedis() (*process, error) {
 	path, err := exec.LookPath("redis-server")
 	if err != nil {
 		return nil, fmt.Errorf("redis-server is %w (on Debian: apt-get install redis-server)", errNotInstalled)
-	}
-	for db := range redisDatabases {
-		freeRedis <- db
 	}
 	return recipe{
 		account: "redis",
