@@ -8,6 +8,8 @@ import (
 
 	"github.com/curfew-go/curfew/internal/lab"
 	"github.com/curfew-go/curfew/internal/lab/scenario"
+	"github.com/curfew-go/curfew/internal/lab/system"
+	"github.com/curfew-go/curfew/internal/report"
 )
 
 const labHelp = `Run small systems under a fault, once with plain net/http and once with curfew,
@@ -17,6 +19,10 @@ which takes under a minute.
 Services listen on loopback only. A scenario that is too large or too long for
 sockets runs the same code in virtual time, on a network in memory.
 
+With --config, run the services of that file instead, on curfew's engine and in
+virtual time: the experiments that it lists, and then a hang, a failure, a
+slowdown and an overload of each service, or of those named as arguments.
+
 Results go to standard output, and progress to standard error. The exit status
 is 0 if every target is met, 1 if one is missed, and 2 for bad usage or a
 failure to run.`
@@ -24,19 +30,25 @@ failure to run.`
 const labExamples = `  curfew lab --list
   curfew lab chain breaker
   curfew lab overload --seed 7 --format json
-  curfew lab overload --clock real`
+  curfew lab overload --clock real
+  curfew lab --config curfew.yaml --report lab.html
+  curfew lab --config curfew.yaml stock payments`
 
 // A labFormat turns what the lab finds into text, a piece at a time.
 type labFormat interface {
 	list([]lab.Scenario, lab.Clock) string
 	scenario(lab.Report) string
 	summary(reports []lab.Report, seed uint64) string
+
+	experiments(*system.System) string
+	system(systemRun) string
 }
 
 type labFlags struct {
-	list          bool
-	seed          uint64
-	format, clock choice
+	list           bool
+	seed           uint64
+	format, clock  choice
+	config, report string
 }
 
 func newLabCommand() *cobra.Command {
@@ -49,56 +61,90 @@ func newLabCommand() *cobra.Command {
 		Short:   "Watch small systems fail without curfew, and survive with it",
 		Long:    labHelp,
 		Example: labExamples,
-		RunE: func(cmd *cobra.Command, names []string) error {
-			scenarios, err := scenario.Select(names...)
-			if err != nil {
-				return runError{fmt.Errorf("%w\nRun 'curfew lab --list' to see them all", err)}
-			}
-			return flags.run(cmd, scenarios)
-		},
+		RunE:    func(cmd *cobra.Command, names []string) error { return flags.run(cmd, names) },
 	}
 	for _, s := range scenario.All() {
 		cmd.ValidArgs = append(cmd.ValidArgs, cobra.CompletionWithDesc(s.Name, s.Summary))
 	}
-	cmd.Flags().BoolVar(&flags.list, "list", false, "list the scenarios, and run nothing")
+	cmd.Flags().BoolVar(&flags.list, "list", false, "list the scenarios or experiments, and run nothing")
 	cmd.Flags().Uint64Var(&flags.seed, "seed", 1, "fixes arrivals and faults")
 	cmd.Flags().Var(&flags.format, "format", "how to print the results")
 	cmd.Flags().Var(&flags.clock, "clock", "run on sockets, or in virtual time, where possible")
+	cmd.Flags().StringVar(&flags.config, "config", "", "run the services of this curfew.yaml `file`")
+	cmd.Flags().StringVar(&flags.report, "report", "", "also write a page of HTML, with charts, to this `file`")
+	cmd.MarkFlagsMutuallyExclusive("config", "clock")
+	cmd.MarkFlagsMutuallyExclusive("list", "report")
 	return cmd
 }
 
-func (f labFlags) run(cmd *cobra.Command, scenarios []lab.Scenario) error {
-	var format labFormat = labText{}
-	if f.format.value == "json" {
-		format = labJSON{}
-	}
-	clock, out := lab.Clock(f.clock.value), cmd.OutOrStdout()
-	if f.list {
-		return write(out, format.list(scenarios, clock))
-	}
-
-	progress := newProgress(cmd.ErrOrStderr())
-	var reports []lab.Report
-	for i, s := range scenarios {
-		report, err := lab.Run(cmd.Context(), s, lab.Options{
-			Protection: lab.Curfew(),
-			Clock:      clock,
-			Seed:       f.seed,
-			Progress:   progress.of(fmt.Sprintf("[%d/%d] %s", i+1, len(scenarios), s.Name)),
-		})
-		progress.clear()
-		if err != nil {
+func (f labFlags) run(cmd *cobra.Command, names []string) error {
+	if f.report != "" {
+		if err := checkReportPath(f.report, f.config); err != nil {
 			return runError{err}
 		}
-		if err := write(out, format.scenario(report)); err != nil {
+	}
+	if cmd.Flags().Changed("config") {
+		return f.runConfig(cmd, names)
+	}
+	scenarios, err := scenario.Select(names...)
+	if err != nil {
+		return runError{fmt.Errorf("%w\nRun 'curfew lab --list' to see them all", err)}
+	}
+	format, out := f.formatter(), cmd.OutOrStdout()
+	if f.list {
+		return write(out, format.list(scenarios, lab.Clock(f.clock.value)))
+	}
+
+	var reports []lab.Report
+	for i, s := range scenarios {
+		r, err := f.runScenario(cmd, s, fmt.Sprintf("[%d/%d] %s", i+1, len(scenarios), s.Name))
+		if err != nil {
 			return err
 		}
-		reports = append(reports, report)
+		if err := write(out, format.scenario(r)); err != nil {
+			return err
+		}
+		reports = append(reports, r)
 	}
-	if err := write(out, format.summary(reports, f.seed)); err != nil {
+	page := func() report.Page { return scenariosPage(reports, f.seed) }
+	return f.finish(cmd, format.summary(reports, f.seed), len(missed(reports)) == 0, page)
+}
+
+func (f labFlags) formatter() labFormat {
+	if f.format.value == "json" {
+		return labJSON{}
+	}
+	return labText{}
+}
+
+// runScenario shows its progress as the named step.
+func (f labFlags) runScenario(cmd *cobra.Command, s lab.Scenario, step string) (lab.Report, error) {
+	progress := newProgress(cmd.ErrOrStderr())
+	defer progress.clear()
+	r, err := lab.Run(cmd.Context(), s, lab.Options{
+		Protection: lab.Curfew(),
+		Clock:      lab.Clock(f.clock.value),
+		Seed:       f.seed,
+		Progress:   progress.of(step),
+	})
+	if err != nil {
+		return r, runError{err}
+	}
+	return r, nil
+}
+
+// finish prints the last of the text, writes the page if it is wanted, and
+// sets the exit status.
+func (f labFlags) finish(cmd *cobra.Command, text string, met bool, page func() report.Page) error {
+	if err := write(cmd.OutOrStdout(), text); err != nil {
 		return err
 	}
-	if len(missed(reports)) > 0 {
+	if f.report != "" {
+		if err := report.WriteFile(f.report, page()); err != nil {
+			return runError{err}
+		}
+	}
+	if !met {
 		return errMissed
 	}
 	return nil

@@ -5,10 +5,12 @@ import (
 	"math"
 
 	"github.com/curfew-go/curfew/internal/lab"
+	"github.com/curfew-go/curfew/internal/lab/system"
 )
 
 // labJSON is the format for programs: one document, at the end. Its types are
-// the schema in docs/lab.md, kept apart from the lab's so that those can change.
+// the schema in docs/lab.md and docs/lab-config.md, kept apart from the lab's so
+// that those can change.
 type labJSON struct{}
 
 type jsonRun struct {
@@ -51,6 +53,30 @@ type jsonTarget struct {
 	Met      bool         `json:"met"`
 }
 
+type jsonSystem struct {
+	File         string           `json:"file"`
+	Seed         uint64           `json:"seed"`
+	Met          bool             `json:"met"`
+	Seconds      jsonNumber       `json:"seconds"`
+	FaultSeconds jsonNumber       `json:"faultSeconds"`
+	Notes        []string         `json:"notes"`
+	Experiments  []jsonExperiment `json:"experiments"`
+	Sweep        []jsonExperiment `json:"sweep"`
+}
+
+type jsonExperiment struct {
+	Name    string       `json:"name"`
+	Faults  []jsonFault  `json:"faults"`
+	Met     bool         `json:"met"`
+	Note    string       `json:"note,omitempty"`
+	Figures []jsonFigure `json:"figures"`
+}
+
+type jsonFault struct {
+	Service string `json:"service"`
+	Kind    string `json:"kind"`
+}
+
 // A jsonNumber is null where the text format says "none" or "never".
 type jsonNumber float64
 
@@ -83,6 +109,37 @@ func (labJSON) summary(reports []lab.Report, seed uint64) string {
 		doc.Scenarios = append(doc.Scenarios, report)
 	}
 	return indented(doc)
+}
+
+func (labJSON) experiments(s *system.System) string {
+	var doc struct {
+		Experiments []string `json:"experiments"`
+	}
+	for _, e := range s.Experiments {
+		doc.Experiments = append(doc.Experiments, e.Name)
+	}
+	return indented(doc)
+}
+
+func (labJSON) system(r systemRun) string {
+	return indented(jsonSystem{
+		File: r.file, Seed: r.seed, Met: r.report.Met(),
+		Seconds: jsonNumber(r.report.Took.Seconds()), FaultSeconds: jsonNumber(r.system.Duration.Seconds()),
+		Notes:       append([]string{}, r.system.Notes...),
+		Experiments: newJSONExperiments(r.written), Sweep: newJSONExperiments(r.swept),
+	})
+}
+
+func newJSONExperiments(results []system.Result) []jsonExperiment {
+	docs := []jsonExperiment{}
+	for _, r := range results {
+		doc := jsonExperiment{Name: r.Name, Faults: []jsonFault{}, Met: r.Met(), Note: r.Note(), Figures: newJSONCase(r.Comparison).Figures}
+		for i, f := range r.Faults {
+			doc.Faults = append(doc.Faults, jsonFault{Service: r.Services[i], Kind: string(f.Kind)})
+		}
+		docs = append(docs, doc)
+	}
+	return docs
 }
 
 func newJSONScenario(s lab.Scenario, clock lab.Clock) jsonScenario {

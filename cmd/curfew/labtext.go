@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/curfew-go/curfew/internal/lab"
+	"github.com/curfew-go/curfew/internal/lab/system"
 )
 
 // labText is the format for people.
@@ -54,6 +55,36 @@ func (labText) summary(reports []lab.Report, seed uint64) string {
 		text += wrap("Missed: ", strings.Join(names, ", "))
 	}
 	return text
+}
+
+func (labText) experiments(s *system.System) (text string) {
+	for _, e := range s.Experiments {
+		text += e.Name + "\n"
+	}
+	return text
+}
+
+func (labText) system(r systemRun) string {
+	text := r.file + "\n" + strings.Repeat("─", pageWidth) + "\n" + wrap("  Ran      ", r.method())
+	for _, note := range r.system.Notes {
+		text += wrap("  Note     ", note)
+	}
+	section := func(title string, results []system.Result, figures func([]lab.Comparison) string) {
+		var cases []lab.Comparison
+		var notes string
+		for _, result := range results {
+			cases = append(cases, lab.Comparison{Name: result.Name, Rows: result.Rows})
+			if note := result.Note(); note != "" {
+				notes += wrap("  ! ", result.Name+": "+note)
+			}
+		}
+		if len(cases) > 0 {
+			text += "\n" + wrap("", title) + "\n" + figures(cases) + notes
+		}
+	}
+	section("Each fault on each service. "+sweepOrder, r.swept, gridOf)
+	section("Experiments in the file.", r.written, rowsOf)
+	return text + "\n" + wrap("", r.verdict())
 }
 
 // rowsOf gives each figure of each case a row.

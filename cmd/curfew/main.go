@@ -18,6 +18,7 @@ import (
 
 	"github.com/curfew-go/curfew/internal/lab"
 	"github.com/curfew-go/curfew/internal/lab/scenario"
+	"github.com/curfew-go/curfew/internal/lab/system"
 )
 
 const (
@@ -33,7 +34,7 @@ var errMissed = errors.New("a target was missed")
 type runError struct{ error }
 
 func main() {
-	lab.RunIfChild(scenario.All(), lab.Curfew())
+	lab.RunIfChild(append(scenario.All(), system.Template()), lab.Curfew())
 	os.Exit(execute(newRootCommand(), os.Stderr))
 }
 

@@ -24,6 +24,7 @@ type Comparison struct {
 	Rows  []Row
 	Quote string // what a caller was told in the protected trial, if that teaches
 
+	PlainQuote    string // the same, in the unprotected trial
 	Without, With Timeline
 }
 
@@ -45,7 +46,7 @@ func (r Row) Met() bool { return r.Target.MetBy(r.With) }
 
 // Compare pairs the results of a case's two trials.
 func Compare(name string, without, with Result) Comparison {
-	c := Comparison{Name: name, Quote: with.Quote, Without: without.Timeline, With: with.Timeline}
+	c := Comparison{Name: name, Quote: with.Quote, PlainQuote: without.Quote, Without: without.Timeline, With: with.Timeline}
 	for i, f := range with.Figures {
 		row := Row{Label: f.Label, Unit: f.Unit, Without: without.Figures[i].Value, With: f.Value, Target: f.Target}
 		if f.Factor != 0 { // 0 × NaN would spoil a fixed limit

@@ -103,10 +103,11 @@ func (w *World) Plan(streams ...Traffic) []Request {
 func (t Traffic) arrivals(r *rand.Rand) []time.Duration {
 	times := slices.Repeat([]time.Duration{t.During.From}, t.Burst)
 	for at := t.During.From; t.Rate > 0; {
-		at += time.Duration(r.ExpFloat64() / t.Rate * float64(time.Second))
-		if at >= t.During.To {
+		gap := r.ExpFloat64() / t.Rate * float64(time.Second)
+		if gap >= float64(t.During.To-at) { // as floats, since a tiny rate would overflow
 			break
 		}
+		at += time.Duration(gap)
 		times = append(times, at)
 	}
 	return times
