@@ -4,7 +4,7 @@ import (
 	"encoding/binary"
 	"maps"
 	"net/http"
-	"strconv"
+	"slices"
 
 	"github.com/curfew-go/curfew/internal/wire"
 )
@@ -22,9 +22,14 @@ type answer struct {
 //	status | omitted | names | (name | values | value...)... | body, to the end
 func (a *answer) encode() []byte {
 	b := binary.AppendUvarint(make([]byte, 0, 128+len(a.body)), uint64(a.status))
-	b = appendString(b, strconv.FormatBool(a.omitted))
+	var omitted uint64
+	if a.omitted {
+		omitted = 1
+	}
+	b = binary.AppendUvarint(b, omitted)
 	b = binary.AppendUvarint(b, uint64(len(a.header)))
-	for name, values := range a.header {
+	for _, name := range slices.Sorted(maps.Keys(a.header)) {
+		values := a.header[name]
 		b = binary.AppendUvarint(appendString(b, name), uint64(len(values)))
 		for _, value := range values {
 			b = appendString(b, value)
@@ -35,7 +40,7 @@ func (a *answer) encode() []byte {
 
 func decodeAnswer(b []byte) (*answer, error) {
 	d := decoder{rest: b}
-	a := &answer{status: d.number(999), omitted: d.string() == "true", header: make(http.Header)}
+	a := &answer{status: d.number(999), omitted: d.number(1) == 1, header: make(http.Header)}
 	for range d.number(len(d.rest)) {
 		name := d.string()
 		a.header[name] = make([]string, d.number(len(d.rest)))
@@ -66,7 +71,7 @@ func (d *decoder) number(most int) int {
 }
 
 func (d *decoder) string() string {
-	n := d.number(max(len(d.rest)-1, 0))
+	n := d.number(len(d.rest))
 	if n > len(d.rest) {
 		d.rest, d.damaged = nil, true
 		return ""

@@ -2,6 +2,7 @@ package idempotency_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"log"
@@ -43,6 +44,56 @@ func Example() {
 	// Output:
 	// 201 Created: payment 1, replayed: true
 	// charges: 1
+}
+
+// Each account has its own keys, and a POST without one is refused.
+func ExampleGuard_Handler() {
+	guard := idempotency.New(&idempotency.MemoryStore{}, idempotency.Options{})
+	account := func(r *http.Request) string { return r.Header.Get("Account") } // as set by authentication
+	pay := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, "charged ", account(r)) })
+
+	handler := guard.Handler(pay, idempotency.HandlerOptions{
+		Caller:        account,
+		Required:      true,
+		Documentation: "https://api.example.com/docs/idempotency",
+	})
+
+	for _, who := range []string{"first", "second", "first"} {
+		w, r := httptest.NewRecorder(), httptest.NewRequest(http.MethodPost, "/payments", nil)
+		r.Header.Set("Account", who)
+		r.Header.Set(idempotency.KeyHeader, `"k1"`)
+		handler.ServeHTTP(w, r)
+		fmt.Println(w.Body, w.Header().Values(idempotency.ReplayedHeader))
+	}
+	// Output:
+	// charged first []
+	// charged second []
+	// charged first [true]
+}
+
+// The bank cannot be reached at first, so the key stays free for the retry.
+func ExampleNotRun() {
+	guard := idempotency.New(&idempotency.MemoryStore{}, idempotency.Options{})
+	bank := curfew.NewDependency("bank", curfew.Policy{})
+	charge := func(context.Context) ([]byte, error) { return []byte("receipt 1"), nil }
+
+	work := func(ctx context.Context) ([]byte, error) {
+		receipt, err := curfew.Do(ctx, bank, charge)
+		if failure, ok := errors.AsType[*curfew.Error](err); ok && !failure.MayHaveRun {
+			idempotency.NotRun(ctx)
+		}
+		return receipt, err
+	}
+
+	bank.ForceOpen()
+	_, err := guard.Do(context.Background(), idempotency.Request{Key: "k1"}, work)
+	fmt.Println("failed:", err != nil)
+	bank.ResetBreaker()
+	result, err := guard.Do(context.Background(), idempotency.Request{Key: "k1"}, work)
+	fmt.Println(string(result.Value), result.Replayed, err)
+	// Output:
+	// failed: true
+	// receipt 1 false <nil>
 }
 
 func losingFirstReply(h http.Handler) http.Handler {

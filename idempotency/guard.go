@@ -19,8 +19,9 @@ type Guard struct {
 	store   Store
 	options Options
 	claims  *curfew.Dependency // only claims pass a breaker: work that has run is always worth recording
-	running sync.Map           // of id to *run, for the keys that this guard owns
-	backlog atomic.Int32       // results that wait for the store to come back
+	tickets *curfew.Gate
+	running sync.Map     // of id to *run, for the keys that this guard owns
+	backlog atomic.Int32 // results that wait for the store to come back
 }
 
 // New returns a guard that keeps its records in store. It panics if store is
@@ -30,7 +31,7 @@ func New(store Store, o Options) *Guard {
 		panic(err)
 	}
 	o = o.withDefaults()
-	return &Guard{store: store, options: o, claims: curfew.NewDependency("the idempotency store", curfew.Policy{
+	return &Guard{store: store, options: o, tickets: newTicketGate(), claims: curfew.NewDependency("the idempotency store", curfew.Policy{
 		Timeout: o.StoreTimeout,
 		Logger:  o.Logger,
 		Classify: func(err error) curfew.Outcome {
@@ -82,6 +83,10 @@ type Result struct {
 // run again, unless it has called [NotRun] or uses a [Transaction]. A panic
 // reaches the caller.
 func (g *Guard) Do(ctx context.Context, req Request, work func(context.Context) ([]byte, error)) (Result, error) {
+	return g.do(ctx, req, g.detach, work)
+}
+
+func (g *Guard) do(ctx context.Context, req Request, detach detacher, work func(context.Context) ([]byte, error)) (Result, error) {
 	if !validKey(req.Key) {
 		return Result{}, ErrBadKey
 	}
@@ -96,7 +101,7 @@ func (g *Guard) Do(ctx context.Context, req Request, work func(context.Context) 
 			return Result{}, err
 		}
 		if bytes.Equal(current, claim) {
-			return g.newRun(id, claim).do(ctx, asked, work)
+			return g.newRun(id, claim).do(ctx, asked, detach, work)
 		}
 		result, err := current.answer(claim)
 		wait := time.Until(giveUp)

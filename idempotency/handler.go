@@ -3,14 +3,15 @@ package idempotency
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"errors"
 	"io"
 	"net/http"
-	"os"
-	"sync"
+	"net/url"
+	"strings"
 	"sync/atomic"
 	"time"
+
+	"github.com/curfew-go/curfew"
 )
 
 // HandlerOptions configures [Guard.Handler]. The zero value is ready to use.
@@ -25,10 +26,24 @@ type HandlerOptions struct {
 	// By default such a request runs unguarded.
 	Required bool
 
+	// Documentation is the URL of the page that tells callers how this service
+	// treats keys, and for how long. Each refusal links to it, as the IETF draft
+	// recommends. Empty means no link.
+	Documentation string
+
 	// MaxSpoolBytes bounds the temporary files of all requests together. A body
 	// is read to its end before the handler starts, and all but its first MiB
 	// goes to such a file. Zero means 1 GiB.
 	MaxSpoolBytes int64
+}
+
+// Validate returns an error that names the first wrong field, if there is one.
+func (o HandlerOptions) Validate() error {
+	_, err := url.Parse(o.Documentation)
+	return cmp.Or(
+		require(err == nil && !strings.ContainsAny(o.Documentation, " <>"), "HandlerOptions.Documentation", o.Documentation, "must be a URL"),
+		require(o.MaxSpoolBytes >= 0, "HandlerOptions.MaxSpoolBytes", o.MaxSpoolBytes, notNegative),
+	)
 }
 
 // Handler lets a request with an Idempotency-Key header reach next once, and
@@ -39,7 +54,7 @@ type HandlerOptions struct {
 // Put it inside curfewhttp.Handler, authentication and rate limits, so that
 // their refusals are not recorded. It panics if o is not valid.
 func (g *Guard) Handler(next http.Handler, o HandlerOptions) http.Handler {
-	if err := require(o.MaxSpoolBytes >= 0, "HandlerOptions.MaxSpoolBytes", o.MaxSpoolBytes, notNegative); err != nil {
+	if err := o.Validate(); err != nil {
 		panic(err)
 	}
 	return &handler{g: g, next: next, options: o, quota: diskQuota{limit: cmp.Or(o.MaxSpoolBytes, 1<<30)}}
@@ -54,35 +69,30 @@ type handler struct {
 }
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	switch values := keyValues(r.Header); {
-	case len(values) == 0 && h.options.Required && needsKey(r.Method):
+	switch keyed := len(keyValues(r.Header)) > 0; {
+	case keyed && !ignoresKey(r.Method):
+		h.serveKeyed(w, r)
+	case h.options.Required && needsKey(r.Method):
 		h.refuse(w, r, errKeyRequired)
-	case len(values) == 0, ignoresKey(r.Method):
-		h.next.ServeHTTP(w, r)
 	default:
-		h.serveKeyed(w, r, values)
+		h.next.ServeHTTP(w, r)
 	}
 }
 
-func (h *handler) serveKeyed(w http.ResponseWriter, r *http.Request, keyValues []string) {
-	key, err := KeyIn(keyValues)
-	if err != nil {
-		h.refuse(w, r, err)
-		return
-	}
+func (h *handler) serveKeyed(w http.ResponseWriter, r *http.Request) {
 	// With the whole body here first, an upload that breaks off claims nothing,
 	// and the work needs nothing more from its caller.
 	body := &spool{quota: &h.quota}
 	defer body.close()
-	req, err := h.identify(r, key, body)
+	req, err := h.identify(r, body)
 	if err != nil {
 		h.refuse(w, r, err)
 		return
 	}
 
-	rec := &recorder{w: w, limit: h.g.options.MaxResultBytes, held: spool{quota: &h.quota}}
+	rec := &recorder{h: h, w: w, limit: limit{g: h.g}, held: spool{quota: &h.quota}}
 	defer rec.held.close()
-	result, err := h.g.Do(r.Context(), req, func(ctx context.Context) ([]byte, error) {
+	result, err := h.g.do(r.Context(), req, rec.limit.start, func(ctx context.Context) ([]byte, error) {
 		rec.ctx, rec.live = ctx, w.Header().Clone()
 		h.serveNext(rec, r, body)
 		return rec.result()
@@ -96,58 +106,23 @@ func (h *handler) serveKeyed(w http.ResponseWriter, r *http.Request, keyValues [
 		h.report(r, err)
 		rec.deliver(err, false)
 	default:
-		rec.deliver(rec.err, !runOf(rec.ctx).freed)
+		rec.deliver(rec.err, !runOf(rec.ctx).freed || rec.limit.ticket.Spent())
 	}
 }
 
-var copyBuffers = sync.Pool{New: func() any { return new([32 << 10]byte) }}
-
-// identify reads the body of r into body, and returns what identifies r.
-func (h *handler) identify(r *http.Request, key string, body *spool) (Request, error) {
-	if r.ContentLength-spoolMemory > h.quota.limit {
-		return Request{}, errSpoolTooLarge
-	}
-	sum := sha256.New()
-	// Middleware further out may have read a form, and left no body.
-	sum.Write(appendString(appendString(appendString(nil, r.Method), r.URL.RequestURI()), r.PostForm.Encode()))
-	if r.Body != nil {
-		buffer := copyBuffers.Get().(*[32 << 10]byte)
-		defer copyBuffers.Put(buffer)
-		_, err := io.CopyBuffer(io.MultiWriter(sum, body), r.Body, buffer[:])
-		switch _, tooLong := errors.AsType[*http.MaxBytesError](err); {
-		case tooLong:
-			return Request{}, errBodyTooLong
-		case errors.Is(err, errSpoolTooLarge), errors.Is(err, errSpoolFailed):
-			return Request{}, err
-		case errors.Is(err, context.DeadlineExceeded), errors.Is(err, os.ErrDeadlineExceeded):
-			return Request{}, errBodyStalled
-		case err != nil:
-			return Request{}, errBodyBroken
-		}
-	}
-
-	req := Request{Key: key, Fingerprint: string(sum.Sum(nil))}
-	if h.options.Caller != nil {
-		req.Caller = h.options.Caller(withBody(r.Context(), r, body))
-	}
-	if req.Caller == "" {
-		req.Credentials = Credentials(r.Header, r.TLS)
-	}
-	return req, nil
-}
-
-// withBody returns a copy of r that reads body from its start.
-func withBody(ctx context.Context, r *http.Request, body *spool) *http.Request {
+// withBody returns a copy of r that reads body from its start, and reports its
+// progress to ticket if there is one.
+func withBody(ctx context.Context, r *http.Request, body *spool, ticket *curfew.Ticket) *http.Request {
 	r = r.WithContext(ctx)
 	if r.Body != nil && r.Body != http.NoBody {
-		r.Body = body.open()
-		r.GetBody = func() (io.ReadCloser, error) { return body.open(), nil }
+		r.Body = &upload{body.open(), ticket}
+		r.GetBody = func() (io.ReadCloser, error) { return &upload{body.open(), ticket}, nil }
 	}
 	return r
 }
 
 func (h *handler) serveNext(rec *recorder, r *http.Request, body *spool) {
-	inner := withBody(rec.ctx, r, body)
+	inner := withBody(rec.ctx, r, body, rec.limit.ticket)
 	defer func() {
 		// net/http removes these files only for the request that it made itself.
 		if form := inner.MultipartForm; form != nil && form != r.MultipartForm {
@@ -173,13 +148,13 @@ func (h *handler) replay(w http.ResponseWriter, r *http.Request, value []byte, f
 		err error
 	)
 	if value == nil {
-		a = problem(failure, 0)
+		a = h.problem(failure, 0)
 	} else if a, err = decodeAnswer(value); err != nil {
 		h.refuse(w, r, err)
 		return
 	}
 	if first := a; first.omitted {
-		a = problem(cmp.Or(failure, ErrNotKept), first.status)
+		a = h.problem(cmp.Or(failure, ErrNotKept), first.status)
 		a.header["Location"] = first.header["Location"]
 	}
 	w.Header().Set(ReplayedHeader, "true")
@@ -191,7 +166,7 @@ func (h *handler) refuse(w http.ResponseWriter, r *http.Request, err error) {
 	if errors.Is(err, errSpoolFailed) || errors.Is(err, errUnreadable) {
 		h.report(r, err)
 	}
-	problem(err, 0).send(w, false)
+	h.problem(err, 0).send(w, false)
 }
 
 // report logs a cause that the caller is not told, every 10 seconds at most.

@@ -14,7 +14,8 @@ type Options struct {
 	Namespace string
 
 	// Timeout limits the work, which goes on when its caller leaves.
-	// Zero means 15 seconds, or the time that the caller has left if that is more.
+	// Zero means 15 seconds, or the time that the caller has left if that is
+	// more. Over HTTP, that default does not cut a transfer that keeps moving.
 	Timeout time.Duration
 
 	// Lease is how long a key stays taken after its owner has crashed. A live

@@ -11,7 +11,7 @@ var (
 	errBodyBroken  = errors.New("idempotency: the body could not be read to its end; the request did not run")
 	errBodyStalled = errors.New("idempotency: the body did not arrive in time; the request did not run")
 	errBodyTooLong = errors.New("idempotency: the body is longer than the server allows; the request did not run")
-	errOutOfTime   = errors.New("idempotency: the handler ran out of time (Options.Timeout); it may have run")
+	errOutOfTime   = errors.New("idempotency: the handler ran out of time (idempotency.Options.Timeout); it may have run")
 	errCutShort    = errors.New("idempotency: the handler's answer was cut short; it may have run")
 )
 
@@ -40,11 +40,15 @@ var problems = [...]struct {
 
 // problem returns problem details for err, as in RFC 9457. They leave out its
 // cause, which may name the store. firstStatus is that of an answer not kept.
-func problem(err error, firstStatus int) *answer {
+func (h *handler) problem(err error, firstStatus int) *answer {
 	a := &answer{status: http.StatusInternalServerError, header: http.Header{
 		"Content-Type":  {"application/problem+json"},
 		"Cache-Control": {"no-store"},
 	}}
+	page := h.options.Documentation
+	if page != "" {
+		a.header.Set("Link", "<"+page+`>; rel="describedby"`)
+	}
 	detail := errCutShort
 	for _, p := range problems {
 		if errors.Is(err, p.err) {
@@ -55,10 +59,11 @@ func problem(err error, firstStatus int) *answer {
 		}
 	}
 	a.body, _ = json.Marshal(struct { // strings and numbers always encode
+		Type        string `json:"type,omitzero"`
 		Title       string `json:"title"`
 		Status      int    `json:"status"`
 		Detail      string `json:"detail"`
 		FirstStatus int    `json:"firstStatus,omitzero"`
-	}{http.StatusText(a.status), a.status, detail.Error(), firstStatus})
+	}{page, http.StatusText(a.status), a.status, detail.Error(), firstStatus})
 	return a
 }

@@ -11,26 +11,33 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/curfew-go/curfew/internal/wire"
 )
 
 // A recorder is the ResponseWriter of keyed work. It holds the answer back until
-// that is recorded, or passes it on once it is flushed or too large to keep. It
-// hides from the handler that the caller has left.
+// that is recorded, or passes it on once it is flushed, slow or too large to keep.
+// It hides from the handler that the caller has left.
 type recorder struct {
 	answer
+	h     *handler
 	w     http.ResponseWriter
 	ctx   context.Context // of the work
-	limit int
+	limit limit
 	live  http.Header // what the handler sees
 
+	begun     time.Time
 	written   int64
 	late      bool  // the answer began after the work's context had ended
 	streaming bool  // it has begun to go out
 	held      spool // what is beyond the limit, but must wait for a commit
 	err       error // why the answer is not whole
 }
+
+// maxHold is how long an answer that is still being written is held back. Beyond
+// that it is a transfer, whose progress the caller needs to see.
+const maxHold = time.Second
 
 func (rec *recorder) Header() http.Header { return rec.live }
 
@@ -41,12 +48,17 @@ func (rec *recorder) WriteHeader(status int) {
 	if rec.status != 0 || status < http.StatusOK {
 		return
 	}
-	rec.status, rec.late = status, rec.ctx.Err() != nil
+	rec.status, rec.begun, rec.late = status, time.Now(), rec.ctx.Err() != nil
 	// What middleware further out has set, it sets afresh for a duplicate.
 	rec.header = make(http.Header, len(rec.live))
 	for name, values := range rec.live {
 		if outer, ok := rec.w.Header()[name]; !ok || !slices.Equal(values, outer) {
 			rec.header[name] = slices.Clone(values)
+		}
+	}
+	for name := range rec.w.Header() {
+		if _, kept := rec.live[name]; !kept {
+			rec.header[name] = nil
 		}
 	}
 	delete(rec.header, wire.Outcome) // the handler has run, whatever a hop below said
@@ -58,14 +70,15 @@ func (rec *recorder) Write(p []byte) (int, error) {
 		return 0, rec.err
 	}
 	rec.written += int64(len(p))
-	if rec.omitted = rec.written > int64(rec.limit); rec.omitted {
+	if rec.omitted = rec.written > int64(rec.h.g.options.MaxResultBytes); rec.omitted || time.Since(rec.begun) >= maxHold {
 		rec.stream()
-	} else {
+	}
+	if !rec.omitted {
 		rec.body = append(rec.body, p...)
 	}
 	switch {
 	case rec.streaming:
-		_, _ = rec.w.Write(p)
+		rec.passOn(p)
 	case rec.omitted:
 		if _, err := rec.held.Write(p); err != nil {
 			rec.err = fmt.Errorf("%w: %s", errCutShort, err.Error())
@@ -77,9 +90,24 @@ func (rec *recorder) Write(p []byte) (int, error) {
 
 // stream begins to pass the answer on, unless a commit could still belie it.
 func (rec *recorder) stream() {
-	if !rec.streaming && !runOf(rec.ctx).awaitsCommit() {
-		rec.streaming = true
-		rec.send(rec.w, false)
+	if rec.streaming || runOf(rec.ctx).awaitsCommit() {
+		return
+	}
+	rec.streaming = true
+	if rec.status < http.StatusMultipleChoices && strings.HasPrefix(strings.ToLower(rec.live.Get("Content-Type")), "text/event-stream") {
+		rec.limit.endless()
+	}
+	(&answer{status: rec.status, header: rec.header}).send(rec.w, false)
+	rec.passOn(rec.body)
+}
+
+// passOn sends p in pieces, so that a slow reader's progress is noticed.
+func (rec *recorder) passOn(p []byte) {
+	for piece := range slices.Chunk(p, 64<<10) {
+		if _, err := rec.w.Write(piece); err != nil {
+			return
+		}
+		rec.limit.sent()
 	}
 }
 
@@ -108,7 +136,7 @@ func (rec *recorder) result() ([]byte, error) {
 		rec.err = rec.checkWhole()
 	}
 	if rec.err != nil {
-		return problem(rec.err, 0).encode(), rec.err
+		return rec.h.problem(rec.err, 0).encode(), rec.err
 	}
 	rec.WriteHeader(http.StatusOK)
 	rec.addTrailers()
@@ -117,7 +145,7 @@ func (rec *recorder) result() ([]byte, error) {
 	if !rec.omitted {
 		value = rec.encode()
 	}
-	if rec.omitted || len(value) > rec.limit {
+	if rec.omitted || len(value) > rec.h.g.options.MaxResultBytes {
 		value = (&answer{status: rec.status, header: http.Header{"Location": rec.header["Location"]}, omitted: true}).encode()
 	}
 	if rec.status >= http.StatusInternalServerError {
@@ -163,7 +191,7 @@ func (rec *recorder) deliver(err error, final bool) {
 	case err != nil && rec.streaming:
 		panic(http.ErrAbortHandler) // it must not pass for a shorter answer
 	case err != nil:
-		problem(err, 0).send(rec.w, final)
+		rec.h.problem(err, 0).send(rec.w, final)
 	case rec.streaming:
 		for name, values := range rec.header {
 			if strings.HasPrefix(name, http.TrailerPrefix) {

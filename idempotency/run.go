@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"sync"
 	"time"
-
-	"github.com/curfew-go/curfew"
 )
 
 // A run is the work for one key, from its claim to its record.
@@ -26,6 +24,7 @@ type run struct {
 type effect struct {
 	none          bool
 	transactional bool        // all of them are in transactions
+	escaped       bool        // but one of those may have committed without the record
 	tx            Transaction // the one that awaits its commit, or nil
 }
 
@@ -60,8 +59,8 @@ func (r *run) end() {
 }
 
 // do runs work and settles its key, which was claimed no earlier than claimed.
-func (r *run) do(caller context.Context, claimed time.Time, work func(context.Context) ([]byte, error)) (Result, error) {
-	ctx, cancel := curfew.Detach(caller, r.g.workTimeout(caller))
+func (r *run) do(caller context.Context, claimed time.Time, detach detacher, work func(context.Context) ([]byte, error)) (Result, error) {
+	ctx, cancel := detach(caller)
 	defer cancel()
 	ctx, interrupt := context.WithCancelCause(context.WithValue(ctx, runKey{}, r))
 	defer interrupt(nil)
@@ -91,16 +90,6 @@ func (r *run) do(caller context.Context, claimed time.Time, work func(context.Co
 	return Result{Value: value}, err
 }
 
-func (g *Guard) workTimeout(caller context.Context) time.Duration {
-	if g.options.Timeout > 0 {
-		return g.options.Timeout
-	}
-	if deadline, ok := caller.Deadline(); ok {
-		return max(defaultTimeout, time.Until(deadline))
-	}
-	return defaultTimeout
-}
-
 // settle records the end of the work, or frees the key if it left no trace.
 func (r *run) settle(ctx context.Context, s state, value []byte) error {
 	r.mu.Lock()
@@ -109,7 +98,7 @@ func (r *run) settle(ctx context.Context, s state, value []byte) error {
 	r.mu.Unlock()
 
 	switch {
-	case e.none, e.transactional && s == stateFailed:
+	case e.none, e.transactional && !e.escaped && s == stateFailed:
 		r.abandon(ctx, e.tx)
 	case e.tx != nil:
 		return r.commit(ctx, e.tx, r.claim.ended(s, value))

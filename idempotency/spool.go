@@ -32,40 +32,43 @@ type spool struct {
 }
 
 func (s *spool) Write(p []byte) (int, error) {
-	if s.file == nil && len(s.memory)+len(p) <= spoolMemory {
-		s.memory = append(s.memory, p...)
-		return len(p), nil
+	n := min(len(p), spoolMemory-len(s.memory))
+	if s.memory = append(s.memory, p[:n]...); n == len(p) {
+		return n, nil
 	}
+	if err := s.spill(p[n:]); err != nil {
+		return n, err
+	}
+	return len(p), nil
+}
+
+// spill appends p to the file, within the quota.
+func (s *spool) spill(p []byte) (err error) {
 	s.onDisk += int64(len(p))
 	switch used := s.quota.used.Add(int64(len(p))); {
 	case s.onDisk > s.quota.limit:
-		return 0, errSpoolTooLarge
+		return errSpoolTooLarge
 	case used > s.quota.limit:
-		return 0, fmt.Errorf("%w: other requests fill HandlerOptions.MaxSpoolBytes", errSpoolFailed)
+		return fmt.Errorf("%w: other requests fill HandlerOptions.MaxSpoolBytes", errSpoolFailed)
 	}
-	n, err := s.writeFile(p)
-	if err != nil {
-		return n, fmt.Errorf("%w: %w", errSpoolFailed, err)
-	}
-	return n, nil
-}
-
-func (s *spool) writeFile(p []byte) (n int, err error) {
 	if s.file == nil {
 		if s.file, err = os.CreateTemp("", "curfew-body-"); err != nil {
-			return 0, err
+			return fmt.Errorf("%w: %w", errSpoolFailed, err)
 		}
 		_ = os.Remove(s.file.Name()) // where the system allows it, so that a crash leaves nothing behind
 	}
-	return s.file.Write(p)
+	if _, err = s.file.Write(p); err != nil {
+		return fmt.Errorf("%w: %w", errSpoolFailed, err)
+	}
+	return nil
 }
 
 // open returns a new reader of all that has been written.
-func (s *spool) open() io.ReadCloser {
+func (s *spool) open() io.Reader {
 	if s.file == nil {
-		return io.NopCloser(bytes.NewReader(s.memory))
+		return bytes.NewReader(s.memory)
 	}
-	return io.NopCloser(io.MultiReader(bytes.NewReader(s.memory), io.NewSectionReader(s.file, 0, s.onDisk)))
+	return io.MultiReader(bytes.NewReader(s.memory), io.NewSectionReader(s.file, 0, s.onDisk))
 }
 
 func (s *spool) close() {

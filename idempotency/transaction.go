@@ -20,6 +20,10 @@ type Transaction interface {
 	Rollback(ctx context.Context) error
 }
 
+// ErrTransactionEnded is the error for work that has ended its [Transaction]
+// itself. It may have committed, so its key is not freed.
+var ErrTransactionEnded = errors.New("idempotency: the work ended its transaction itself, and may have run; leave Commit and Rollback to the store")
+
 var (
 	errOtherStore        = errors.New("idempotency: the transaction is not one of the store that the guard was made with")
 	errSecondTransaction = errors.New("idempotency: keyed work can commit only one transaction with its record")
@@ -47,6 +51,11 @@ func Enlist(ctx context.Context, store Store, prepare func() (Transaction, error
 		return err
 	}
 	tx, err := prepare()
+	if errors.Is(err, ErrTransactionEnded) {
+		r.mu.Lock()
+		r.effect.escaped = true
+		r.mu.Unlock()
+	}
 	if err != nil {
 		return err
 	}
@@ -62,7 +71,7 @@ func (r *run) enlist(tx Transaction) error {
 	switch {
 	case r.closed:
 		return errWorkEnded
-	case r.effect.tx != nil:
+	case r.effect.tx != nil, r.effect.escaped:
 		return errSecondTransaction
 	}
 	r.effect.transactional, r.effect.tx = true, tx

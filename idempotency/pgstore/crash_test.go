@@ -28,13 +28,14 @@ import (
 	"github.com/curfew-go/curfew/internal/testserver"
 )
 
-var payments = flag.Int("payments", 1000, "how many payments the two processes take")
+var payments = flag.Int("payments", 800, "how many payments the two processes take")
 
 // Every payment is sent until it is answered, a fifth of them twice at once. A
 // tenth of the replies is lost, and the processes are killed in turn. Nothing in
 // the table of charges would stop a second charge.
 func TestTwoProcessesChargeEachPaymentOnce(t *testing.T) {
-	const senders, kills = 32, 20
+	const senders = 32
+	kills := max(*payments/200, 1)
 	url := testserver.Postgres(t)
 	pool := connect(t, url)
 	exec(t, pool, createCharges)

@@ -3,6 +3,7 @@ package pgstore
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -11,6 +12,7 @@ import (
 )
 
 // Transact calls fn in a transaction, and rolls that back if fn fails or panics.
+// fn must leave Commit and Rollback alone.
 //
 // In keyed work, the transaction stays open when fn succeeds. It commits along
 // with the record once the work has returned, and before the answer is sent.
@@ -25,7 +27,7 @@ func (s *Store) Transact(ctx context.Context, o pgx.TxOptions, fn func(pgx.Tx) e
 		if err != nil {
 			return nil, err
 		}
-		return fill(ctx, pgxTx{tx, s.sql.complete}, func() error { return fn(tx) })
+		return fill(ctx, pgxTx{tx, s.sql.complete}, func() error { return fn(uncommittable{tx}) })
 	})
 }
 
@@ -41,9 +43,26 @@ func (s *Store) TransactSQL(ctx context.Context, db *sql.DB, o *sql.TxOptions, f
 			end()
 			return nil, err
 		}
-		return fill(ctx, sqlTx{tx, s.sql.complete, end}, func() error { return fn(tx) })
+		return fill(ctx, sqlTx{tx, s.sql.complete, end}, func() error {
+			err := fn(tx)
+			if hasEnded(tx) {
+				return errors.Join(idempotency.ErrTransactionEnded, err)
+			}
+			return err
+		})
 	})
 }
+
+// uncommittable keeps work from committing without its record.
+type uncommittable struct{ pgx.Tx }
+
+var errOwnCommit = errors.New("pgstore: the function given to Transact must not call Commit")
+
+func (uncommittable) Commit(context.Context) error { return errOwnCommit }
+
+// hasEnded asks without a round trip: Stmt looks at tx before it rejects the
+// statement, and keeps its error for Close.
+func hasEnded(tx *sql.Tx) bool { return errors.Is(tx.Stmt(new(sql.Stmt)).Close(), sql.ErrTxDone) }
 
 // fill returns tx if fn succeeds, and otherwise rolls it back.
 func fill(ctx context.Context, tx idempotency.Transaction, fn func() error) (filled idempotency.Transaction, err error) {

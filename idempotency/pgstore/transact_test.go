@@ -194,6 +194,39 @@ func TestMisusedTransactionIsAnError(t *testing.T) {
 	})
 }
 
+func TestWorkThatCommitsByItselfIsNotChargedTwice(t *testing.T) {
+	t.Parallel()
+	pool := connect(t, testserver.Postgres(t))
+	exec(t, pool, createCharges)
+	store, db := newStore(t, pool, pgstore.Options{}), stdlib.OpenDBFromPool(pool)
+	defer db.Close()
+	guard := idempotency.New(store, idempotency.Options{})
+	twice := func(key, want string, work func(context.Context) error) {
+		t.Helper()
+		for i := range 2 {
+			_, err := guard.Do(t.Context(), idempotency.Request{Key: key}, func(ctx context.Context) ([]byte, error) { return nil, work(ctx) })
+			if err == nil || i == 0 && !strings.Contains(err.Error(), want) {
+				t.Errorf("%s: Do = %v, want an error that says %q", key, err, want)
+			}
+		}
+	}
+
+	twice("pgx", "must not call Commit", func(ctx context.Context) error {
+		return store.Transact(ctx, pgx.TxOptions{}, func(tx pgx.Tx) error {
+			_, err := tx.Exec(ctx, insertCharge)
+			return errors.Join(err, tx.Commit(ctx))
+		})
+	})
+	wantCount(t, pool, "charges", 0)
+	twice("sql", "ended its transaction itself", func(ctx context.Context) error {
+		return store.TransactSQL(ctx, db, nil, func(tx *sql.Tx) error {
+			_, err := tx.ExecContext(ctx, insertCharge)
+			return errors.Join(err, tx.Commit())
+		})
+	})
+	wantCount(t, pool, "charges", 1)
+}
+
 // Case C38, in a transaction: neither a flush nor its size lets an answer out early.
 func TestAnswerWaitsForTheCommit(t *testing.T) {
 	withBothDrivers(t, func(b *bank) {

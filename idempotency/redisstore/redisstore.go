@@ -40,7 +40,7 @@ func New(client redis.Scripter, o Options) *Store {
 }
 
 // Open connects to a URL such as "redis://host:6379/0", and returns a store
-// with a client of its own.
+// with a client of its own. It refuses a server that is set to evict keys.
 func Open(ctx context.Context, redisURL string, o Options) (*Store, error) {
 	config, err := redis.ParseURL(redisURL)
 	if _, quotesURL := errors.AsType[*url.Error](err); quotesURL {
@@ -53,13 +53,25 @@ func Open(ctx context.Context, redisURL string, o Options) (*Store, error) {
 	config.MaxRetries, config.DialerRetries = -1, 1 // the guard retries, within its budget
 
 	client := redis.NewClient(config)
-	if err := client.Ping(ctx).Err(); err != nil {
+	if err := check(ctx, client); err != nil {
 		_ = client.Close()
-		return nil, fmt.Errorf("redisstore: connecting: %w", err)
+		return nil, err
 	}
 	s := New(client, o)
 	s.own = client
 	return s, nil
+}
+
+// check returns an error unless the server answers, and keeps what it is given.
+func check(ctx context.Context, client *redis.Client) error {
+	if err := client.Ping(ctx).Err(); err != nil {
+		return fmt.Errorf("redisstore: connecting: %w", err)
+	}
+	memory := client.InfoMap(ctx, "memory").Val()["Memory"] // empty where INFO is not allowed
+	if policy := memory["maxmemory_policy"]; policy != "" && policy != "noeviction" && memory["maxmemory"] != "0" {
+		return fmt.Errorf("redisstore: the server's maxmemory-policy is %s, but must be noeviction: an evicted key would run again", policy)
+	}
+	return nil
 }
 
 // Close closes the client that [Open] made. One given to [New] stays open.
@@ -77,9 +89,12 @@ var (
 		redis.call('SET', KEYS[1], ARGV[1], 'PX', ARGV[2])
 		return ARGV[1]`)
 
+	// A full server refuses a SET, but not in a script that has already written.
+	// So the PEXPIRE lets work that has begun be recorded.
 	completeScript = redis.NewScript(`
 		local current = redis.call('GET', KEYS[1])
 		if current and current ~= ARGV[1] and current ~= ARGV[2] then return 0 end
+		redis.call('PEXPIRE', KEYS[1], ARGV[3])
 		redis.call('SET', KEYS[1], ARGV[2], 'PX', ARGV[3])
 		return 1`)
 
@@ -112,6 +127,8 @@ func (s *Store) Release(ctx context.Context, id string, claim []byte) error {
 	return s.run(ctx, releaseScript, id, claim).Err()
 }
 
+// run sends the whole of a script, which is short: its hash alone would cost a
+// second round trip after each restart or failover.
 func (s *Store) run(ctx context.Context, script *redis.Script, id string, args ...any) *redis.Cmd {
-	return script.Run(ctx, s.client, []string{s.prefix + id}, args...)
+	return script.Eval(ctx, s.client, []string{s.prefix + id}, args...)
 }

@@ -24,7 +24,7 @@ func TestConformance(t *testing.T) {
 	storetest.Run(t, store)
 }
 
-func TestFullServerRefusesNewKeysAndStillReplays(t *testing.T) {
+func TestFullServerRefusesNewKeysAndStillRecordsAndReplays(t *testing.T) {
 	ctx, client := t.Context(), connect(t)
 	store := redisstore.New(client, redisstore.Options{})
 	_, err := store.Claim(ctx, "old", []byte("a"), time.Hour)
@@ -35,8 +35,29 @@ func TestFullServerRefusesNewKeysAndStillReplays(t *testing.T) {
 	if _, err := store.Claim(ctx, "new", []byte("b"), time.Hour); !errors.Is(err, idempotency.ErrFull) {
 		t.Errorf("Claim of a new id = %v, want ErrFull", err)
 	}
-	if got, err := store.Claim(ctx, "old", []byte("b"), time.Hour); err != nil || string(got) != "a" {
-		t.Errorf("Claim of the old id = %q, %v; want its record", got, err)
+	if owned, err := store.Complete(ctx, "old", []byte("a"), []byte("paid"), time.Hour); err != nil || !owned {
+		t.Errorf("Complete = %t, %v; want true", owned, err)
+	}
+	if got, err := store.Claim(ctx, "old", []byte("b"), time.Hour); err != nil || string(got) != "paid" {
+		t.Errorf("Claim of the old id = %q, %v; want its result", got, err)
+	}
+}
+
+func TestServerThatEvictsIsRefused(t *testing.T) {
+	ctx, client := t.Context(), connect(t)
+	defer client.Do(ctx, "CONFIG", "SET", "maxmemory", "0", "maxmemory-policy", "noeviction")
+	for _, c := range []struct {
+		limit, policy string
+		refused       bool
+	}{{"1gb", "volatile-lru", true}, {"1gb", "noeviction", false}, {"0", "allkeys-lru", false}} {
+		must(t, client.Do(ctx, "CONFIG", "SET", "maxmemory", c.limit, "maxmemory-policy", c.policy).Err())
+		store, err := redisstore.Open(ctx, testserver.Redis(t), redisstore.Options{})
+		if err == nil {
+			store.Close()
+		}
+		if (err != nil) != c.refused || c.refused && !strings.Contains(err.Error(), c.policy) {
+			t.Errorf("%+v: Open = %v", c, err)
+		}
 	}
 }
 
