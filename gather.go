@@ -98,8 +98,8 @@ type MissingPart struct {
 // part does, or a quorum is out of reach. With or without an error, the result
 // says what is missing and why.
 //
-// Where a result can be partial, time is kept back from the caller's deadline
-// so that it can still be used.
+// Optional parts are given up shortly before the caller's deadline, so that a
+// partial result can still be used. Required parts and a quorum get all the time.
 //
 // When Gather returns, the parts' context has ended. Gather does not wait for
 // parts that are still running, and their values are never stored. A panic in a
@@ -117,11 +117,10 @@ func Gather(ctx context.Context, o GatherOptions, parts ...Part) (Gathered, erro
 		required: required,
 		culprit:  -1,
 	}
-	end := g.setDeadline(ctx, o.Timeout)
-	g.ctx = cutoff.At(ctx, end)
-	g.run(cmp.Or(o.MaxConcurrent, defaultGatherConcurrent))
+	last := g.begin(ctx, o.Timeout)
+	g.run(cmp.Or(o.MaxConcurrent, defaultGatherConcurrent), last)
 
-	result, err := g.result()
+	result, err := g.result(ctx)
 	if o.Degradation != nil {
 		g.count(ctx, result, err)
 	}
@@ -147,23 +146,30 @@ func (o GatherOptions) checkParts(parts []Part) (required int, err error) {
 	return required, o.Validate()
 }
 
-// setDeadline chooses the limit, and returns when the parts' context must end:
-// never, if the caller's context sees to that.
-func (g *gathering) setDeadline(ctx context.Context, timeout time.Duration) clock.Instant {
+// begin makes the parts' contexts, and returns the limit of the required parts.
+func (g *gathering) begin(ctx context.Context, timeout time.Duration) (last limit) {
 	now := clock.Now()
 	callers := callersLimit(ctx, scopeOf(ctx).request, now)
-	g.limit = callers
-	if g.quorum == 0 && g.required < len(g.fates) {
-		g.limit = g.d.keepBack(callers, now)
-	}
+	own := noLimit
 	if timeout > 0 || callers.at == clock.Never {
-		own := limitAfter(now, cmp.Or(timeout, defaultTimeout), optionCaller)
-		if g.ownLimit = own.at < g.limit.at; g.ownLimit {
-			g.limit = own
-		}
+		own = limitAfter(now, cmp.Or(timeout, defaultTimeout), optionTimeout)
 	}
-	if g.limit.at == callers.at {
-		return clock.Never
+	last = callers.earlier(own)
+	g.limit = last
+	if g.quorum == 0 && g.required < len(g.fates) {
+		g.limit = g.d.keepBack(callers, now).earlier(own)
 	}
-	return g.limit.at
+	if g.required == 0 {
+		last = g.limit
+	}
+
+	if last.at == callers.at {
+		g.ctx = cutoff.At(ctx, clock.Never)
+	} else {
+		g.ctx = cutoff.At(ctx, last.at)
+	}
+	if g.optional = g.ctx; g.limit.at < last.at {
+		g.optional = cutoff.At(g.ctx, g.limit.at)
+	}
+	return last
 }

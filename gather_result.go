@@ -12,13 +12,13 @@ var (
 	errGatherFailed  = errors.New("other parts failed")
 )
 
-// result describes a gathering whose context has ended.
-func (g *gathering) result() (Gathered, error) {
+// result describes a gathering that is over. ctx is its caller's.
+func (g *gathering) result(ctx context.Context) (Gathered, error) {
 	result := Gathered{Arrived: g.arrived}
 	if g.arrived == len(g.fates) {
 		return result, nil
 	}
-	unstarted := g.interruption()
+	unstarted := g.interruption(ctx)
 	running := *unstarted
 	running.MayHaveRun = true
 
@@ -43,17 +43,17 @@ func (g *gathering) result() (Gathered, error) {
 }
 
 // interruption returns the error of a part that had yet to start.
-func (g *gathering) interruption() *Error {
+func (g *gathering) interruption(ctx context.Context) *Error {
 	switch {
 	case g.decided && g.satisfied():
 		return &Error{Reason: ReasonCanceled, Err: errQuorumReached}
 	case g.decided:
 		return &Error{Reason: ReasonCanceled, Err: errGatherFailed}
-	case g.ctx.Err() == context.Canceled:
-		return &Error{Reason: ReasonCanceled, Err: context.Cause(g.ctx)}
+	case ctx.Err() == context.Canceled:
+		return &Error{Reason: ReasonCanceled, Err: context.Cause(ctx)}
 	}
 	err := g.limit.describe(&Error{Reason: ReasonTimeout})
-	if g.ownLimit {
+	if g.limit.option == optionTimeout {
 		err.Option = "GatherOptions.Timeout"
 	}
 	return err

@@ -66,6 +66,19 @@ func TestGatherDeadline(t *testing.T) {
 		_, err := gatherIn(within(t, 100*ms), t, 99*ms, curfew.GatherOptions{}, requiredPart("a", after(99*ms, succeed)))
 		wantEqual(t, "error", err, nil)
 	})
+	bubble(t, "a required part may use the time kept back from optional ones", func(t *testing.T) {
+		runs := 0
+		got, err := gatherIn(within(t, 100*ms), t, 99*ms, curfew.GatherOptions{MaxConcurrent: 2},
+			requiredPart("a", after(99*ms, succeed)), optionalPart("b", hang), optionalPart("c", counted(&runs, succeed)))
+		synctest.Wait()
+		wantEqual(t, "error", err, nil)
+		wantEqual(t, "b", got.Err("b").Error(), "curfew: work timed out (the caller's deadline: 90ms); it may have run")
+		wantEqual(t, "c may have run", wantReason(t, got.Err("c"), curfew.ReasonTimeout).MayHaveRun, false)
+		wantEqual(t, "runs of c", runs, 0)
+
+		_, err = gatherIn(within(t, 100*ms), t, 100*ms, curfew.GatherOptions{}, requiredPart("a", hang), optionalPart("b", hang))
+		wantEqual(t, "limit", wantReason(t, err, curfew.ReasonTimeout).Limit, "100ms")
+	})
 	bubble(t, "an earlier Timeout is used in full, and times calls out", func(t *testing.T) {
 		d := curfew.NewDependency("a", curfew.Policy{})
 		_, err := gatherIn(within(t, time.Second), t, 100*ms, curfew.GatherOptions{Timeout: 100 * ms},
@@ -214,9 +227,13 @@ func TestGatherStoresExactlyWhatItReports(t *testing.T) {
 				return f(ctx)
 			})
 		}
+		patience := time.Duration(rapid.IntRange(1, 9).Draw(t, "patience")) * ms
+		o.Degradation = curfew.NewDegradation("page", curfew.DegradationOptions{Reserve: 2 * ms})
 		rapid.SyncTest(t, func(t *rapid.T) {
+			ctx, cancel := context.WithTimeout(context.Background(), patience)
+			defer cancel()
 			start := time.Now()
-			got, err := curfew.Gather(context.Background(), o, parts...)
+			got, err := curfew.Gather(ctx, o, parts...)
 			took := time.Since(start)
 			clear(parts)
 			time.Sleep(time.Second)
@@ -228,7 +245,7 @@ func TestGatherStoresExactlyWhatItReports(t *testing.T) {
 				}
 				enough = enough && (value != 0 || !required[i])
 			}
-			if enough != (err == nil) || took > o.Timeout || excess.Load() > 0 {
+			if enough != (err == nil) || took > min(o.Timeout, patience) || excess.Load() > 0 {
 				t.Fatalf("Gather = %+v, %v after %v, with %d parts too many", got, err, took, excess.Load())
 			}
 		})
