@@ -16,6 +16,13 @@ type Event struct {
 	// Name is the dependency, or for EventRequest the route.
 	Name string
 
+	// Dependency, or for EventRequest Gate, is where it happened.
+	Dependency *Dependency
+	Gate       *Gate
+
+	// Hedge says that the attempt is a hedged or tied copy, for EventAttempt.
+	Hedge bool
+
 	// Attempt is the number of the last attempt made, from 1.
 	Attempt int
 
@@ -62,7 +69,7 @@ func (a *Attempt) announce(r *result, change breaker.Change) {
 	}
 	// The attempt's context has ended, but the hook may want to make a call.
 	ctx := context.WithoutCancel(&a.ctx)
-	e := Event{Kind: EventAttempt, Name: d.name, Attempt: a.Number(), Outcome: r.Outcome, Duration: r.at.Sub(a.start)}
+	e := Event{Kind: EventAttempt, Name: d.name, Dependency: d, Hedge: a.copy != copyNone, Attempt: a.Number(), Outcome: r.Outcome, Duration: r.at.Sub(a.start)}
 	if hook != nil {
 		if r.Outcome != OutcomeAnswered {
 			e.Err = a.errorOf(r)
@@ -81,7 +88,7 @@ func (a *Attempt) announce(r *result, change breaker.Change) {
 func (c *call) retrying(pause time.Duration, last *result) {
 	if hook := c.s.OnEvent; hook != nil {
 		err := c.complete(last.error())
-		hook(c.ctx, Event{Kind: EventRetry, Name: c.d.name, Attempt: c.attempts, Outcome: last.Outcome, Duration: pause, Err: err})
+		hook(c.ctx, Event{Kind: EventRetry, Name: c.d.name, Dependency: c.d, Attempt: c.attempts, Outcome: last.Outcome, Duration: pause, Err: err})
 	}
 }
 
@@ -91,7 +98,7 @@ func (d *Dependency) callFailed(ctx context.Context, s *settings, now clock.Inst
 		d.log.failure(ctx, s.Logger, now, err)
 	}
 	if s.OnEvent != nil {
-		s.OnEvent(ctx, Event{Kind: EventCall, Name: d.name, Attempt: err.Attempts, Duration: err.Elapsed, Err: err})
+		s.OnEvent(ctx, Event{Kind: EventCall, Name: d.name, Dependency: d, Attempt: err.Attempts, Duration: err.Elapsed, Err: err})
 	}
 }
 
@@ -102,6 +109,6 @@ func (d *Dependency) breakerChanged(ctx context.Context, s *settings, c breaker.
 	from, to := BreakerState(c.From), BreakerState(c.To)
 	d.log.breaker(ctx, s.Logger, d.name, from, to)
 	if s.OnEvent != nil {
-		s.OnEvent(ctx, Event{Kind: EventBreaker, Name: d.name, From: from, To: to})
+		s.OnEvent(ctx, Event{Kind: EventBreaker, Name: d.name, Dependency: d, From: from, To: to})
 	}
 }

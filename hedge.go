@@ -156,7 +156,7 @@ func (r *race[T]) copy(c *call, kind copyKind) bool {
 	c.d.counts.hedges.Add(1)
 	r.start(&entry[T]{a: a})
 	if hook := c.s.OnEvent; hook != nil {
-		hook(c.ctx, Event{Kind: EventHedge, Name: c.d.name, Attempt: c.attempts, Duration: c.now.Sub(c.start)})
+		hook(c.ctx, Event{Kind: EventHedge, Name: c.d.name, Dependency: c.d, Attempt: c.attempts, Duration: c.now.Sub(c.start)})
 	}
 	return true
 }

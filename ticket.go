@@ -263,7 +263,7 @@ func (t *Ticket) abandoned(now clock.Instant) bool {
 func (t *Ticket) announce(ctx context.Context, now clock.Instant, err *Error) {
 	if hook := t.s.OnEvent; hook != nil {
 		hook(context.WithoutCancel(ctx), Event{
-			Kind: EventRequest, Name: t.name, Duration: now.Sub(t.arrived), TimeLeft: t.timeOnArrival(), Err: err,
+			Kind: EventRequest, Name: t.name, Gate: t.gate, Duration: now.Sub(t.arrived), TimeLeft: t.timeOnArrival(), Err: err,
 		})
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/curfew-go/curfew"
 	"github.com/curfew-go/curfew/curfewhttp"
@@ -60,8 +61,18 @@ func TestRetriesLeaveNoConnectionOpen(t *testing.T) {
 			get(c, url).want(t, 200, "3")
 		}
 		wantEqual(t, "in flight", transportOf(c).Stats()[0].InFlight, 0)
-		c.CloseIdleConnections()
-		open.Wait()
+		closed := make(chan struct{})
+		go func() { open.Wait(); close(closed) }()
+		// HTTP/2 counts a connection as idle only a moment after its last stream.
+		for range 2000 {
+			c.CloseIdleConnections()
+			select {
+			case <-closed:
+				return
+			case <-time.After(10 * ms):
+			}
+		}
+		t.Error("a connection is still open")
 	})
 }
 

@@ -158,6 +158,9 @@ func (w *World) Manner(m Manner) curfewtest.Fault {
 // Seed returns a new seed, drawn from the trial's own.
 func (w *World) Seed() uint64 { return w.random.Uint64() }
 
+// Reseed makes what follows depend on seed alone, so that it can be drawn again.
+func (w *World) Reseed(seed uint64) { w.random = rand.New(rand.NewPCG(seed, 0)) }
+
 // Allow returns d as the limit of a [Millis] figure. It is exact in virtual
 // time, and leaves room for a busy machine on the real clock.
 func (w *World) Allow(d time.Duration) float64 {

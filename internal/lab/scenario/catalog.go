@@ -16,6 +16,8 @@ func All() []lab.Scenario {
 
 		flaky(), partial(), outage(), impatient(), overload(), mixed(), metastable(), healthy(),
 		isolation(), priority(), cpu(),
+
+		fanout(), tied(), saturated(), replicas(),
 	}
 }
 

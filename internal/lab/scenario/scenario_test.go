@@ -67,6 +67,10 @@ var symptoms = map[string][]symptom{
 	"metastable": {exactly("back to 95% success after", never)},
 	"healthy":    {exactly("refused", 0)},
 	"isolation":  {exactly("success of the other route", 100), between("its own goodput", 0, 5, 2, 3)},
+	"fanout":     {between("pages that take a second", 59, 67)},
+	"tied":       {exactly("calls that run twice", 100)},
+	"saturated":  {between("p99", 150, never)},
+	"replicas":   {between("success", 79, 81), exactly("p99", 500)},
 	"priority":   {between("critical: success", 0, 5)},
 }
 
