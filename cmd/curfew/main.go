@@ -3,6 +3,7 @@
 // Usage:
 //
 //	curfew lab [SCENARIO...]
+//	curfew proxy --listen ADDR --to URL
 //
 // The exit status is 0 if all is well, 1 if a target was missed, and 2 for bad
 // usage or a failure to run.
@@ -47,6 +48,7 @@ func newRootCommand() *cobra.Command {
 		CompletionOptions: cobra.CompletionOptions{HiddenDefaultCmd: true},
 	}
 	root.AddCommand(newLabCommand())
+	root.AddCommand(newProxyCommand())
 	return root
 }
 
