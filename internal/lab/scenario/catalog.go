@@ -12,7 +12,7 @@ import (
 // All returns every scenario: the classic experiments, then those under stress.
 func All() []lab.Scenario {
 	return []lab.Scenario{
-		chain(), leftover(), amplification(), herd(), breaker(), bulkhead(), phases(), powerUser(), doubleCharge(),
+		chain(), leftover(), amplification(), herd(), breaker(), bulkhead(), phases(), powerUser(), degrade(), doubleCharge(),
 
 		flaky(), partial(), outage(), impatient(), overload(), mixed(), metastable(), healthy(),
 		isolation(), priority(), cpu(),

@@ -57,6 +57,7 @@ var symptoms = map[string][]symptom{
 	},
 	"phases":     {exactly("ended after", 1000), exactly("it is complete", 0, 4)},
 	"power-user": {exactly("success of the heavy ones", 0), between("success of all requests", 98.9, 99.2)},
+	"degrade":    {between("no recommendations: pages served", 0, 2), between("no prices: pages served", 0, 2), between("no payments: orders accepted", 0, 2)},
 
 	"flaky":      {between("5% fail: success", 94, 96), between("30% fail: success", 67, 73)},
 	"partial":    {between("30% fail: success", 67, 73), between("60% fail: success", 37, 43)},
