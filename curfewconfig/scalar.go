@@ -113,8 +113,8 @@ func isRate(key string) bool { return key == "rate" || key == "perSecond" }
 func parseAmount(key, text string) (float64, error) {
 	if number, ok := strings.CutSuffix(text, "%"); ok && !isRate(key) {
 		x, err := parseNumber(strings.TrimSpace(number))
-		if err != nil {
-			return 0, err
+		if err != nil || key == "percentile" || key == "percent" {
+			return x, err
 		}
 		// Moving the point makes 99.9% the very same number as 0.999.
 		return strconv.ParseFloat(strconv.FormatFloat(x, 'f', -1, 64)+"e-2", 64)

@@ -4,22 +4,66 @@ import (
 	"slices"
 	"strings"
 	"unicode/utf8"
+
+	"go.yaml.in/yaml/v3"
 )
 
 const mergeKey = "<<"
 
 // A builder makes the Nodes of one input, and counts what they would cost to walk.
 type builder struct {
-	anchors map[string]*Node
+	anchors map[*yaml.Node]*Node // those that are finished
 	values  int
 }
 
-func (b *builder) alias(at Place, name string) (*Node, error) {
-	n := b.anchors[name]
-	if n == nil {
-		return nil, errorAt(at, "the alias *%s has no anchor &%[1]s before it in this document", name)
+func (b *builder) build(from *yaml.Node) (*Node, error) {
+	at := Place{from.Line, from.Column}
+	if from.Kind == yaml.AliasNode {
+		n := b.anchors[from.Alias]
+		if n == nil {
+			return nil, errorAt(at, "the alias *%.60s is inside its own anchor", from.Value)
+		}
+		return n, b.count(at, n.size)
 	}
-	return n, b.count(at, n.size)
+	n := &Node{Place: at, Text: from.Value}
+	switch {
+	case from.Kind == yaml.SequenceNode:
+		n.Kind = List
+	case from.Kind == yaml.MappingNode:
+		n.Kind = Mapping
+	case from.Tag != "!!null":
+		n.Kind = Scalar
+	}
+	if err := b.fill(n, from.Content); err != nil {
+		return nil, err
+	}
+	if from.Anchor != "" {
+		b.anchors[from] = n
+	}
+	return n, b.finish(n)
+}
+
+// fill gives n its entries. A mapping's content is keys and values in turn.
+func (b *builder) fill(n *Node, content []*yaml.Node) error {
+	var key *Node
+	for _, from := range content {
+		value, err := b.build(from)
+		switch {
+		case err != nil:
+			return err
+		case n.Kind == List:
+			n.Entries = append(n.Entries, Entry{Place: Place{from.Line, from.Column}, Value: value})
+		case key != nil:
+			n.Entries, key = append(n.Entries, Entry{key.Place, key.Text, value}), nil
+		case value.Kind == Mapping:
+			return errorAt(n.Place, "%s", templateFix)
+		case value.Kind == List:
+			return errorAt(value.Place, "a list cannot be a key")
+		default:
+			key = value
+		}
+	}
+	return nil
 }
 
 func (b *builder) count(at Place, values int) error {
@@ -40,7 +84,7 @@ func (b *builder) finish(n *Node) error {
 		n.depth = max(n.depth, e.Value.depth+1)
 	}
 	if n.depth > MaxDepth {
-		return errorAt(n.Place, "values are nested more than %d deep", MaxDepth)
+		return tooDeep(n.Place)
 	}
 	if n.Kind == Mapping {
 		if err := merge(n); err != nil {

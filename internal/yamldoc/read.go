@@ -1,0 +1,79 @@
+package yamldoc
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// The limits on one input.
+const (
+	MaxBytes  = 8 << 20
+	MaxDepth  = 100
+	MaxValues = 1_000_000 // with aliases written out
+)
+
+// Read returns the documents in r that are not empty. Bad YAML gives an [*Error].
+func Read(r io.Reader) ([]*Node, error) {
+	text := transform.NewReader(r, unicode.BOMOverride(unicode.UTF8.NewDecoder()))
+	data, err := io.ReadAll(io.LimitReader(text, MaxBytes+1))
+	if err != nil {
+		return nil, err
+	}
+	if len(data) > MaxBytes {
+		return nil, errorAt(Place{}, "the file is larger than %d MiB; split it", MaxBytes>>20)
+	}
+	var (
+		b         = builder{anchors: make(map[*yaml.Node]*Node)}
+		documents []*Node
+	)
+	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {
+		var document yaml.Node
+		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+			return documents, nil
+		} else if err != nil {
+			return nil, syntaxError(err, data)
+		}
+		node, err := b.build(document.Content[0])
+		if err != nil {
+			return nil, err
+		}
+		if node.Kind != Null {
+			documents = append(documents, node)
+		}
+	}
+}
+
+var parserMessage = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`)
+
+const templateFix = `"{{" marks a template; render it first, as with "helm template"`
+
+// syntaxError gives the parser's complaint a place and, for the usual slips, a fix.
+func syntaxError(err error, data []byte) error {
+	m := parserMessage.FindStringSubmatch(err.Error())
+	line, _ := strconv.Atoi(m[1]) // zero if there is none
+	if strings.Contains(m[2], "exceeded max depth") {
+		return tooDeep(Place{Line: line})
+	}
+	// The parser names the line where the broken value began, or the one before.
+	number := 0
+	for text := range bytes.Lines(data) {
+		switch number++; {
+		case number < line || number > line+1:
+		case bytes.HasPrefix(bytes.TrimLeft(text, " "), []byte("\t")):
+			return errorAt(Place{Line: number}, "not valid YAML: indent with spaces, not tabs")
+		case bytes.Contains(text, []byte("{{")):
+			return errorAt(Place{Line: number}, "not valid YAML: %s", templateFix)
+		}
+	}
+	return errorAt(Place{Line: line}, "not valid YAML: %.200s", m[2])
+}
+
+func tooDeep(at Place) error { return errorAt(at, "values are nested more than %d deep", MaxDepth) }
