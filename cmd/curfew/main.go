@@ -4,9 +4,10 @@
 //
 //	curfew lab [SCENARIO...]
 //	curfew proxy --listen ADDR --to URL
+//	curfew check PATH...
 //
-// The exit status is 0 if all is well, 1 if a target was missed, and 2 for bad
-// usage or a failure to run.
+// The exit status is 0 if all is well, 1 for a missed target or a finding, and 2
+// for bad usage or a failure to run.
 package main
 
 import (
@@ -49,6 +50,7 @@ func newRootCommand() *cobra.Command {
 	}
 	root.AddCommand(newLabCommand())
 	root.AddCommand(newProxyCommand())
+	root.AddCommand(newCheckCommand())
 	return root
 }
 
