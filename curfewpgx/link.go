@@ -11,6 +11,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgconn/ctxwatch"
+	"github.com/jackc/pgx/v5/stdlib"
 
 	"github.com/curfew-go/curfew"
 )
@@ -36,6 +37,7 @@ type link struct {
 	net.Conn
 	pg    *pgconn.PgConn
 	grace time.Duration
+	std   *stdlib.Conn // pgx's driver for database/sql, once the connection has served that
 
 	calling atomic.Bool                    // a session holds it
 	reader  atomic.Pointer[curfew.Attempt] // whose results are being read
@@ -156,13 +158,4 @@ func (l *link) cancelUntil(stopped <-chan struct{}) bool {
 		case <-time.After(pause):
 		}
 	}
-}
-
-// guard runs f, and stops whatever runs on the connection if ctx ends meanwhile,
-// whichever context f gives to pgx.
-func (l *link) guard(ctx context.Context, f func() error) error {
-	watcher := ctxwatch.NewContextWatcher(l)
-	watcher.Watch(ctx)
-	defer watcher.Unwatch()
-	return f()
 }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/curfew-go/curfew"
 	"github.com/curfew-go/curfew/internal/clock"
+	"github.com/curfew-go/curfew/internal/lookout"
 )
 
 // A Pool is a [pgxpool.Pool] under a [curfew.Policy]. Each statement is one
@@ -24,6 +25,7 @@ type Pool struct {
 	pool       *pgxpool.Pool
 	connector  driver.Connector // lends the connections of pool to database/sql
 	dependency *curfew.Dependency
+	lookout    lookout.Lookout
 	lastLoss   atomic.Int64 // the clock.Instant at which a connection was last found dead
 }
 

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn/ctxwatch"
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/jackc/pgx/v5/stdlib"
 
@@ -21,13 +22,13 @@ type session struct {
 	forSQL bool
 
 	conn   *pgx.Conn // nil between connections
-	pooled *pgxpool.Conn
-	std    *stdlib.Conn // in place of pooled, if forSQL
+	link   *link
+	pooled *pgxpool.Conn // nil if link.std holds the connection
 
 	pinned bool // the connection has state, so no other will do
 
-	open    *curfew.Attempt // whose results are still to be read
-	results results         // those results
+	open    *exchange // whose results are still to be read
+	results results   // those results
 }
 
 // results are rows or the results of a batch.
@@ -55,38 +56,40 @@ func (s *session) do(ctx context.Context, step step, f func(context.Context) err
 		}
 		s.results.discard() // like pgx, forgive unclosed results that were empty
 	}
-	_, open, err := curfew.Begin(ctx, s.pool.dependency, curfew.Operation[struct{}]{
+	// With no Discard it is never hedged: a session has one connection.
+	_, _, err := curfew.Begin(ctx, s.pool.dependency, curfew.Operation[struct{}]{
 		Traits: curfew.Traits{Idempotent: isIdempotent(ctx) || step.harmless, Transfer: true},
 		Try:    func(a *curfew.Attempt) (struct{}, curfew.Verdict) { return struct{}{}, s.try(a, step, f) },
 	})
-	if open != nil {
-		s.open = open
-		linkOf(s.conn).reader.Store(open)
-	}
 	return err
 }
 
 func (s *session) try(a *curfew.Attempt, step step, f func(context.Context) error) (v curfew.Verdict) {
+	e := s.pool.exchange(a)
+	defer func() {
+		if !v.Open {
+			s.end(e)
+		}
+	}()
 	if !s.pinned {
-		if err := s.acquire(a); err != nil {
+		if err := s.acquire(e); err != nil {
 			return acquireVerdict(err)
 		}
 	}
-	defer func() {
-		if !s.pinned && !v.Open {
-			s.release()
-		}
-	}()
+	if err := e.on(s.link); err != nil {
+		return curfew.Verdict{Err: err, Outcome: curfew.OutcomeAbandoned, Unsent: true}
+	}
 	if step.uploads {
-		l := linkOf(s.conn)
-		l.writer.Store(a)
-		defer l.writer.Store(nil)
+		s.link.writer.Store(a)
+		defer s.link.writer.Store(nil)
 	}
 
-	a.Enter(curfew.PhaseFirstByte)
-	err := f(a.Context())
+	err := f((*detached)(e))
 	if err == nil {
-		s.pinned = s.pinned || step.pins
+		if s.pinned = s.pinned || step.pins; step.opens {
+			s.open = e
+			s.link.reader.Store(a)
+		}
 		return curfew.Verdict{Open: step.opens}
 	}
 	v = s.verdict(a, err)
@@ -101,59 +104,45 @@ func (s *session) try(a *curfew.Attempt, step step, f func(context.Context) erro
 // finish ends the open call, whose results have been closed with err, and
 // returns the error for their reader.
 func (s *session) finish(err error) error {
-	a := s.open
+	e := s.open
 	s.open, s.results = nil, nil
 	var v curfew.Verdict
 	if err != nil {
-		v = s.verdict(a, err)
+		v = s.verdict(e.attempt, err)
 	}
-	linkOf(s.conn).reader.Store(nil)
-	if !s.pinned {
+	s.link.reader.Store(nil)
+	s.end(e)
+	return e.attempt.End(v)
+}
+
+// end ends e, and gives the connection back unless it is pinned.
+func (s *session) end(e *exchange) {
+	if e.end(); !s.pinned {
 		s.release()
 	}
-	return a.End(v)
 }
 
-// An acquisition is the context in which an attempt waits for a connection.
-// Through it the pool's hooks tell the attempt what it is waiting for.
-type acquisition struct {
-	context.Context
-	attempt *curfew.Attempt
-}
-
-type attemptKey struct{}
-
-func (c *acquisition) Value(key any) any {
-	if key == (attemptKey{}) {
-		return c.attempt
+func (s *session) acquire(e *exchange) error {
+	e.attempt.Enter(curfew.PhasePool)
+	pooled, err := s.pool.pool.Acquire(e)
+	if err != nil {
+		return err
 	}
-	return c.Context.Value(key)
-}
-
-func connecting(ctx context.Context) {
-	if a, ok := ctx.Value(attemptKey{}).(*curfew.Attempt); ok {
-		a.Enter(curfew.PhaseConnect)
-	}
-}
-
-func (s *session) acquire(a *curfew.Attempt) error {
-	a.Enter(curfew.PhasePool)
-	ctx := &acquisition{a.Context(), a}
-	if s.forSQL {
-		conn, err := s.pool.connector.Connect(ctx)
+	conn := pooled.Conn()
+	if s.forSQL && linkOf(conn).std == nil {
+		// pgx wraps only a connection that it takes from the pool itself. That
+		// is too dear for each call, so the wrapper stays with the connection.
+		pooled.Release()
+		wrapper, err := s.pool.connector.Connect(e)
 		if err != nil {
 			return err
 		}
-		s.std = conn.(*stdlib.Conn)
-		s.conn = s.std.Conn()
-	} else {
-		pooled, err := s.pool.pool.Acquire(ctx)
-		if err != nil {
-			return err
-		}
-		s.pooled, s.conn = pooled, pooled.Conn()
+		std := wrapper.(*stdlib.Conn)
+		pooled, conn = nil, std.Conn()
+		linkOf(conn).std = std
 	}
-	linkOf(s.conn).calling.Store(true)
+	s.pooled, s.conn, s.link = pooled, conn, linkOf(conn)
+	s.link.calling.Store(true)
 	return nil
 }
 
@@ -165,13 +154,13 @@ func (s *session) release() {
 	if s.conn.IsClosed() {
 		s.pool.lastLoss.Store(int64(clock.Now()))
 	}
-	linkOf(s.conn).calling.Store(false)
-	if s.forSQL {
-		_ = s.std.Close()
-	} else {
+	s.link.calling.Store(false)
+	if s.pooled != nil {
 		s.pooled.Release()
+	} else {
+		_ = s.link.std.Close()
 	}
-	s.conn, s.pooled, s.std, s.pinned = nil, nil, nil, false
+	s.conn, s.link, s.pooled, s.pinned = nil, nil, nil, false
 }
 
 func (s *session) ping(ctx context.Context) error {
@@ -188,8 +177,11 @@ func (s *session) rollback(ctx context.Context, f func(context.Context) error) e
 	if deadline, ok := ctx.Deadline(); ok {
 		limit = min(limit, max(time.Until(deadline), minGrace))
 	}
-	detached := context.WithoutCancel(ctx)
-	ctx, cancel := context.WithTimeout(detached, limit)
+	endless := context.WithoutCancel(ctx)
+	ctx, cancel := context.WithTimeout(endless, limit)
 	defer cancel()
-	return linkOf(s.conn).guard(ctx, func() error { return f(detached) })
+	watcher := ctxwatch.NewContextWatcher(s.link)
+	watcher.Watch(ctx)
+	defer watcher.Unwatch()
+	return f(endless)
 }

@@ -72,12 +72,20 @@ func (c *sqlConn) Close() error {
 // CheckNamedValue leaves every argument to pgx.
 func (c *sqlConn) CheckNamedValue(*driver.NamedValue) error { return nil }
 
-// call runs f on pgx's own driver.
-func (c *sqlConn) call(ctx context.Context, step step, f func(context.Context, *stdlib.Conn) error) error {
+// std returns pgx's own driver, during a call.
+func (c *sqlConn) std() *stdlib.Conn {
 	if c.borrowed != nil {
-		return hideBadConn(f(ctx, c.borrowed))
+		return c.borrowed
 	}
-	return c.do(ctx, step, func(ctx context.Context) error { return hideBadConn(f(ctx, c.std)) })
+	return c.link.std
+}
+
+// call runs f as a call, unless it is part of one.
+func (c *sqlConn) call(ctx context.Context, step step, f func(context.Context) error) error {
+	if c.borrowed != nil {
+		return f(ctx)
+	}
+	return c.do(ctx, step, f)
 }
 
 func hideBadConn(err error) error {
@@ -90,23 +98,26 @@ func hideBadConn(err error) error {
 func (c *sqlConn) Ping(ctx context.Context) error { return c.ping(ctx) }
 
 func (c *sqlConn) ExecContext(ctx context.Context, query string, args []driver.NamedValue) (result driver.Result, err error) {
-	err = c.call(ctx, step{pins: true}, func(ctx context.Context, conn *stdlib.Conn) (err error) {
-		result, err = conn.ExecContext(ctx, query, args)
-		return err
+	err = c.call(ctx, step{pins: true}, func(ctx context.Context) (err error) {
+		result, err = c.std().ExecContext(ctx, query, args)
+		return hideBadConn(err)
 	})
 	return result, err
 }
 
 func (c *sqlConn) QueryContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Rows, error) {
-	var raw driver.Rows
-	err := c.call(ctx, step{pins: true, opens: true}, func(ctx context.Context, conn *stdlib.Conn) (err error) {
-		raw, err = conn.QueryContext(ctx, query, args)
-		return err
+	rows := &sqlRows{s: &c.session}
+	err := c.call(ctx, step{pins: true, opens: true}, func(ctx context.Context) error {
+		raw, err := c.std().QueryContext(ctx, query, args)
+		rows.Rows, _ = raw.(*stdlib.Rows)
+		return hideBadConn(err)
 	})
-	if err != nil || c.borrowed != nil {
-		return raw, err
+	switch {
+	case err != nil:
+		return nil, err
+	case c.borrowed != nil:
+		return rows.Rows, nil
 	}
-	rows := &sqlRows{Rows: raw.(*stdlib.Rows), s: &c.session}
 	c.results = rows
 	return rows, nil
 }
@@ -137,8 +148,8 @@ func (r *sqlRows) discard() { _ = r.Close() }
 // PrepareContext has the server check query. pgx prepares it on each connection
 // that comes to run it.
 func (c *sqlConn) PrepareContext(ctx context.Context, query string) (driver.Stmt, error) {
-	err := c.call(ctx, step{harmless: true}, func(ctx context.Context, conn *stdlib.Conn) error {
-		_, err := conn.Conn().Prepare(ctx, "", query)
+	err := c.call(ctx, step{harmless: true}, func(ctx context.Context) error {
+		_, err := c.std().Conn().Prepare(ctx, "", query)
 		return err
 	})
 	if err != nil {
@@ -179,12 +190,9 @@ func (c *sqlConn) BeginTx(ctx context.Context, options driver.TxOptions) (driver
 		return t, hideBadConn(err)
 	}
 	t := &sqlTx{ctx: ctx, s: &c.session}
-	err := c.call(ctx, step{harmless: true, pins: true}, func(attempt context.Context, conn *stdlib.Conn) error {
-		// pgx would use the context of BEGIN for COMMIT, long after this attempt.
-		return linkOf(c.conn).guard(attempt, func() (err error) {
-			t.raw, err = conn.BeginTx(context.WithoutCancel(ctx), options)
-			return err
-		})
+	err := c.call(ctx, step{harmless: true, pins: true}, func(ctx context.Context) (err error) {
+		t.raw, err = c.std().BeginTx(ctx, options) // pgx keeps ctx for COMMIT, which is safe since it never ends
+		return hideBadConn(err)
 	})
 	if err != nil {
 		return nil, err
@@ -199,7 +207,7 @@ type sqlTx struct {
 }
 
 func (t *sqlTx) Commit() error {
-	err := t.s.do(t.ctx, step{}, func(ctx context.Context) error { return linkOf(t.s.conn).guard(ctx, t.raw.Commit) })
+	err := t.s.do(t.ctx, step{}, func(context.Context) error { return t.raw.Commit() })
 	if err != nil {
 		_ = t.Rollback() // in case the call was refused
 	}

@@ -264,3 +264,18 @@ func TestACancellationStopsTheStatement(t *testing.T) {
 		d.awaitIdle()
 	})
 }
+
+func TestAPolicyWithHedgeSendsNoCopy(t *testing.T) {
+	both(t, func(t *testing.T, via through) {
+		d := newDatabase(t)
+		hedge := &curfew.Hedge{Delay: time.Millisecond, Budget: curfew.Budget{Off: true}}
+		c := via(t, newPool(t, d.url, curfew.Policy{Hedge: hedge}))
+		ctx := curfewpgx.Idempotent(t.Context())
+		const slowRead = "SELECT nextval('tries') FROM pg_sleep(0.03)"
+		_, err := c.count(ctx, slowRead)
+		must(t, errors.Join(err, c.exec(ctx, slowRead), c.transact(ctx, script(new(int), "once", slowRead))))
+		if s, tries := c.Dependency().Stats(), d.count("SELECT last_value FROM tries"); s.Attempts != 3 || tries != 3 {
+			t.Errorf("3 calls took %d attempts, and ran %d times", s.Attempts, tries)
+		}
+	})
+}

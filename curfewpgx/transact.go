@@ -1,12 +1,14 @@
 package curfewpgx
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/curfew-go/curfew"
 )
@@ -21,18 +23,43 @@ import (
 // returned as it is.
 func (p *Pool) Transact(ctx context.Context, options pgx.TxOptions, fn func(context.Context, pgx.Tx) error) error {
 	s := p.session()
-	return s.transact(ctx, options.AccessMode == pgx.ReadOnly, func(ctx context.Context) (transaction, error) {
-		t, err := s.conn.BeginTx(ctx, options)
+	return s.transact(ctx, options.AccessMode == pgx.ReadOnly, func(endless context.Context) (transaction, error) {
+		t, err := s.conn.BeginTx(endless, options)
 		if err != nil {
 			return transaction{}, err
 		}
 		return transaction{
-			work:     func(ctx context.Context) error { return fn(ctx, t) },
+			work:     func(ctx context.Context) error { return fn(ctx, &workTx{t, ctx, endless}) },
 			commit:   t.Commit,
 			rollback: t.Rollback,
 			inspect:  func(f func()) { f() },
 		}, nil
 	})
+}
+
+// A workTx keeps pgx from watching the attempt, which its exchange does already.
+type workTx struct {
+	pgx.Tx
+	attempt, endless context.Context
+}
+
+func (t *workTx) unwatched(ctx context.Context) context.Context {
+	if ctx == t.attempt && ctx.Err() == nil {
+		return t.endless
+	}
+	return ctx
+}
+
+func (t *workTx) Exec(ctx context.Context, sql string, args ...any) (pgconn.CommandTag, error) {
+	return t.Tx.Exec(t.unwatched(ctx), sql, args...)
+}
+
+func (t *workTx) Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error) {
+	return t.Tx.Query(t.unwatched(ctx), sql, args...)
+}
+
+func (t *workTx) QueryRow(ctx context.Context, sql string, args ...any) pgx.Row {
+	return t.Tx.QueryRow(t.unwatched(ctx), sql, args...)
 }
 
 var errForeignDB = errors.New("curfewpgx: TransactSQL needs a database from OpenDB")
@@ -51,7 +78,7 @@ func TransactSQL(ctx context.Context, db *sql.DB, options *sql.TxOptions, fn fun
 
 	s := &session{pool: d.pool, forSQL: true}
 	return s.transact(ctx, options != nil && options.ReadOnly, func(ctx context.Context) (transaction, error) {
-		t, err := conn.BeginTx(context.WithValue(ctx, borrowKey{}, s.std), options)
+		t, err := conn.BeginTx(context.WithValue(ctx, borrowKey{}, s.link.std), options)
 		return transaction{
 			work:     func(ctx context.Context) error { return fn(ctx, t) },
 			commit:   func(context.Context) error { return t.Commit() },
@@ -91,52 +118,42 @@ func (s *session) transact(ctx context.Context, readOnly bool, begin beginFunc) 
 	return err
 }
 
-func (s *session) tryTransaction(a *curfew.Attempt, begin beginFunc) curfew.Verdict {
-	if err := s.acquire(a); err != nil {
+func (s *session) tryTransaction(a *curfew.Attempt, begin beginFunc) (v curfew.Verdict) {
+	// The exchange stops the work even if that uses another context, or none.
+	e := s.pool.exchange(a)
+	defer s.end(e)
+	if err := s.acquire(e); err != nil {
 		return acquireVerdict(err)
 	}
-	defer s.release()
-	var (
-		ctx, detached = a.Context(), context.WithoutCancel(a.Context())
-		t             transaction
-		begun, ended  bool
-	)
-	defer func() {
-		if begun && !ended {
-			_ = s.rollback(ctx, t.rollback) // if it fails, the connection is closed
-		}
-	}()
-
-	// The guard holds even if the work uses another context, or none.
-	a.Enter(curfew.PhaseFirstByte)
-	err := linkOf(s.conn).guard(ctx, func() (err error) {
-		if t, err = begin(detached); err != nil {
-			return err
-		}
-		begun = true
-		a.Enter(0) // from here on, statements and the caller's code take turns
-		if err := t.work(ctx); err != nil {
-			return err
-		}
-		if err := ctx.Err(); err != nil {
-			return err
-		}
-		ended = true
-		return t.commit(detached)
-	})
+	var t transaction
+	err := e.on(s.link)
 	if err == nil {
-		return curfew.Verdict{}
+		t, err = begin((*detached)(e))
 	}
-	if !begun {
-		v := s.verdict(a, err)
+	if err != nil {
+		v = s.verdict(a, err)
 		v.Unsent = true
 		return v
 	}
-	var v curfew.Verdict
+
+	ctx, committing := a.Context(), false
+	defer func() {
+		if !committing {
+			e.end()                         // or its cancel requests could hit the rollback
+			_ = s.rollback(ctx, t.rollback) // if it fails, the connection is closed
+		}
+	}()
+	a.Enter(0) // from here on, statements and the caller's code take turns
+	if err = cmp.Or(t.work(ctx), ctx.Err()); err == nil {
+		committing = true
+		if err = t.commit((*detached)(e)); err == nil {
+			return v
+		}
+	}
 	t.inspect(func() {
 		v = s.verdict(a, err)
 		// If the work has ended the transaction itself, it may have committed.
-		if isConflict(err) && (ended || s.conn.PgConn().TxStatus() != txIdle) {
+		if isConflict(err) && (committing || s.conn.PgConn().TxStatus() != txIdle) {
 			v.Outcome, v.Unsent = curfew.OutcomeRefused, true
 		}
 	})

@@ -1,46 +1,45 @@
 package curfewredis
 
 import (
-	"context"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/curfew-go/curfew"
+	"github.com/curfew-go/curfew/internal/lookout"
 )
 
 // A call is the context under which go-redis runs one attempt. From what
 // go-redis asks of it, it learns how far the attempt has come.
-//
-// Waiting on the attempt's own context costs several percent of a command on a
-// fast network. So a call only starts to do that when its [registry] finds it
-// still running, which most never are.
 type call struct {
+	lookout.Context
 	hook     *hook
 	attempt  *curfew.Attempt
-	deadline time.Time // unique, see registry
-	blocks   time.Time // until when the server may rightly stay silent, or zero
-	ahead    int       // the calls that were running as it began
-	done     chan struct{}
-	ended    atomic.Bool // done is closed
+	blocks   time.Time   // until when the server may rightly stay silent, or zero
 	returned atomic.Bool // go-redis is done with it
+
+	// Set by the registry.
+	deadline time.Time
+	slot     int
+	ahead    int // the calls that were running as it began
 
 	mu              sync.Mutex
 	phase           curfew.Phase // zero until it has a connection
+	watched         bool         // the attempt is told of phases
 	handshakes      int          // in progress
 	handshakeFailed bool
 	sent            bool // or about to be
 	socket          *socket
-	unwatch         func() bool // nil until the attempt is watched
 }
 
 func (h *hook) start(a *curfew.Attempt, block time.Duration) *call {
-	c := &call{hook: h, attempt: a, done: make(chan struct{})}
+	c := &call{hook: h, attempt: a}
 	if block > 0 {
 		c.blocks = time.Now().Add(block)
 	}
 	deadline, _ := a.Context().Deadline()
 	h.calls.add(c, deadline)
+	c.Start(&h.lookout, a.Context(), a.Timeout(), c)
 	return c
 }
 
@@ -59,28 +58,16 @@ func (c *call) Deadline() (time.Time, bool) {
 	return c.deadline, true
 }
 
-func (c *call) Done() <-chan struct{} { return c.done }
-
-func (c *call) Err() error {
-	if !c.ended.Load() {
-		return nil
-	}
-	if err := c.attempt.Context().Err(); err != nil {
-		return err
-	}
-	return context.Canceled
-}
-
 func (c *call) Value(key any) any {
 	if key == c.hook {
 		return c
 	}
-	return c.attempt.Context().Value(key)
+	return c.Context.Value(key)
 }
 
 // enter notes a phase, and tells the attempt if it is watched. The caller locks.
 func (c *call) enter(phase curfew.Phase) {
-	if c.phase != phase && c.unwatch != nil {
+	if c.phase != phase && c.watched {
 		c.attempt.Enter(phase)
 	}
 	c.phase = phase
@@ -88,7 +75,7 @@ func (c *call) enter(phase curfew.Phase) {
 
 // handshake sends one of the commands with which go-redis sets a connection up.
 // They are part of the call that needs the connection.
-func (c *call) handshake(ctx context.Context, send func(context.Context) error) (err error) {
+func (c *call) handshake(send func() error) (err error) {
 	c.mu.Lock()
 	if c.handshakes++; !c.sent {
 		c.enter(curfew.PhaseConnect)
@@ -100,41 +87,27 @@ func (c *call) handshake(ctx context.Context, send func(context.Context) error) 
 		c.handshakes--
 		c.handshakeFailed = c.handshakeFailed || err != nil && !isReply(err)
 	}()
-	return send(ctx)
+	return send()
 }
 
-// watch starts the limit of the current phase, and makes c end with its attempt.
-func (c *call) watch() {
+// Watching implements [lookout.Owner]. It starts the limit of the current phase.
+func (c *call) Watching() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.unwatch != nil || c.ended.Load() {
-		return
-	}
 	if c.phase == 0 {
 		if c.phase = curfew.PhaseConnect; c.hook.poolIsFull(c.ahead) {
 			c.phase = curfew.PhasePool
 		}
 	}
+	c.watched = true
 	c.attempt.Enter(c.phase)
-	c.unwatch = context.AfterFunc(c.attempt.Context(), c.interrupt)
 }
 
-func (c *call) interrupt() {
-	if c.close() {
-		c.mu.Lock()
-		s := c.socket
-		c.mu.Unlock()
-		s.interrupt(c)
-	}
-}
-
-// close ends the context, and reports whether it was live.
-func (c *call) close() bool {
-	live := c.ended.CompareAndSwap(false, true)
-	if live {
-		close(c.done)
-	}
-	return live
+// Interrupted implements [lookout.Owner].
+func (c *call) Interrupted() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.socket.interrupt(c)
 }
 
 // uses notes the socket that c is about to write to.
@@ -151,11 +124,6 @@ func (c *call) uses(s *socket) {
 func (c *call) end() {
 	c.returned.Store(true)
 	c.hook.calls.remove(c)
-	c.close()
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.unwatch != nil {
-		c.unwatch()
-	}
-	c.socket.disown(c)
+	c.Stop()
+	c.uses(nil)
 }

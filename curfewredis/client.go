@@ -37,7 +37,7 @@ func NewClient(options *redis.Options, policy curfew.Policy) *Client {
 	if isFullDuplex(options.AutoPipelineOptions) {
 		panic(errFullDuplex)
 	}
-	h := &hook{calls: newRegistry()}
+	h := new(hook)
 	o := *options
 	o.MaxRetries, o.DialerRetries = -1, 1 // go-redis would repeat a write
 	o.ReadTimeout, o.WriteTimeout, o.PoolTimeout = -1, -1, forever

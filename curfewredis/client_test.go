@@ -357,3 +357,14 @@ func TestOneCallersDeadlineNeverEndsAnothersCall(t *testing.T) {
 	}
 	callers.Wait()
 }
+
+func TestAPolicyWithHedgeSendsNoCopy(t *testing.T) {
+	r := newRig(t, curfew.Policy{Hedge: &curfew.Hedge{Delay: time.Millisecond, Budget: curfew.Budget{Off: true}}})
+	r.proxy.Delay(30 * time.Millisecond)
+	before := r.Dependency().Stats().Attempts
+	must(t, errors.Join(r.Exists(t.Context(), "counter").Err(), r.Incr(curfewredis.Idempotent(t.Context()), "counter").Err()))
+	if attempts := r.Dependency().Stats().Attempts - before; attempts != 2 {
+		t.Errorf("2 calls took %d attempts", attempts)
+	}
+	r.wantCounter("counter", 1)
+}

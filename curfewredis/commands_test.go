@@ -87,9 +87,5 @@ func TestTheTableAgreesWithTheServer(t *testing.T) {
 		if k < blocksFirst && slices.Contains(info.Flags, "blocking") {
 			t.Errorf("%s blocks", name)
 		}
-		// TOUCH changes what is evicted next, and LOLWUT is of no use.
-		if k&reads == 0 && info.ReadOnly && !strings.Contains(name, "|") && name != "touch" && name != "lolwut" {
-			t.Logf("%s could be repeated", name)
-		}
 	}
 }

@@ -1,94 +1,54 @@
 package curfewredis
 
 import (
-	"maps"
-	"slices"
 	"sync"
 	"time"
 )
 
-const (
-	// sweepAfter is the longest that a call runs unwatched, and so the most by
-	// which a limit or a cancellation can be late.
-	sweepAfter = 2 * time.Millisecond
-
-	// serialBits is how many low bits of a deadline tell calls apart. They move
-	// it by about a millisecond.
-	serialBits = 20
-)
+// span is the range of the low bits of a deadline, which name its call's slot.
+// They put the deadline off by two milliseconds at most.
+const span = 1 << 20
 
 // A registry holds the running calls of a client, which its bulkhead bounds.
 //
 // go-redis shows a socket nothing of a context but its deadline. So each call
 // has a deadline like no other's, by which the socket finds it here.
 type registry struct {
-	mu      sync.Mutex
-	serial  int64
-	fresh   map[int64]*call // by deadline
-	watched map[int64]*call
-	sweeper *time.Timer
-	due     bool // sweeper is set
+	mu    sync.Mutex
+	slots []*call
+	free  []int
 }
 
-func newRegistry() *registry {
-	return &registry{fresh: map[int64]*call{}, watched: map[int64]*call{}}
-}
-
-// add gives c a deadline just after the one given, and enters it.
+// add gives c a slot, and a deadline just after the one given.
 func (r *registry) add(c *call, deadline time.Time) {
-	const span = 1 << serialBits
-	at := deadline.UnixNano()
-	key := at&^(span-1) + span
-
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.serial++
-	for key += r.serial % span; r.get(key) != nil; {
-		key += span
+	c.ahead = len(r.slots) - len(r.free)
+	if last := len(r.free) - 1; last >= 0 {
+		c.slot, r.free = r.free[last], r.free[:last]
+	} else {
+		c.slot, r.slots = len(r.slots), append(r.slots, nil)
 	}
-	c.deadline = deadline.Add(time.Duration(key - at))
-	c.ahead = len(r.fresh) + len(r.watched)
-	r.fresh[key] = c
-
-	switch {
-	case r.sweeper == nil:
-		r.sweeper = time.AfterFunc(sweepAfter, r.sweep)
-	case !r.due:
-		r.sweeper.Reset(sweepAfter)
-	}
-	r.due = true
+	r.slots[c.slot] = c
+	c.deadline = deadline.Add(time.Duration(span - slotOf(deadline) + c.slot))
 }
 
-func (r *registry) get(key int64) *call {
-	if c := r.fresh[key]; c != nil {
-		return c
-	}
-	return r.watched[key]
-}
+func slotOf(deadline time.Time) int { return int(deadline.UnixNano() & (span - 1)) }
 
 // find returns the call with this deadline, or nil.
 func (r *registry) find(deadline time.Time) *call {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.get(deadline.UnixNano())
+	for slot := slotOf(deadline); slot < len(r.slots); slot += span {
+		if c := r.slots[slot]; c != nil && c.deadline.Equal(deadline) {
+			return c
+		}
+	}
+	return nil
 }
 
 func (r *registry) remove(c *call) {
-	key := c.deadline.UnixNano()
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	delete(r.fresh, key)
-	delete(r.watched, key)
-}
-
-func (r *registry) sweep() {
-	r.mu.Lock()
-	running := slices.Collect(maps.Values(r.fresh))
-	maps.Copy(r.watched, r.fresh)
-	clear(r.fresh)
-	r.due = false
-	r.mu.Unlock()
-	for _, c := range running {
-		c.watch()
-	}
+	r.slots[c.slot], r.free = nil, append(r.free, c.slot)
 }

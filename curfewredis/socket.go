@@ -83,7 +83,7 @@ func (s *socket) effective(t time.Time) time.Time {
 	switch {
 	case s.owner == nil:
 		return t
-	case s.owner.ended.Load():
+	case s.owner.Err() != nil:
 		s.interrupted = true
 		return longAgo
 	case t.Equal(s.owner.deadline):

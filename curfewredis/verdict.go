@@ -41,12 +41,12 @@ func (c *call) verdict(cmds []redis.Cmder, err error) curfew.Verdict {
 		return replyVerdict(cmds, err, sent)
 	}
 
-	c.watch() // so that the error names its phase
+	c.Watch() // so that the error names its phase
 	v := curfew.Verdict{Err: err, Outcome: curfew.OutcomeAbandoned}
 	_, undialed := errors.AsType[dialError](err)
 	_, network := errors.AsType[net.Error](err)
 	switch {
-	case sent && time.Now().Before(c.blocks) && c.ended.Load():
+	case sent && time.Now().Before(c.blocks) && c.Err() != nil:
 		// The caller did not wait for as long as it had asked the server to.
 	case !sent && (undialed || handshakeFailed || isAny(err, context.DeadlineExceeded, context.Canceled)):
 		v.Outcome, v.Final = curfew.OutcomeNotRun, isLasting(err)
