@@ -6,7 +6,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
-	"sync"
+	"strconv"
 	"sync/atomic"
 	"time"
 
@@ -128,14 +128,12 @@ func (w *World) ShortcutTo(services []*Service, p curfew.Policy) *http.Client {
 	return &http.Client{Transport: transport}
 }
 
-// Latency delays each attempt by a draw of its own, unlike [WorkOf], which is
-// the same for all attempts of a request.
+// Latency delays each attempt of a planned request by a draw of its own, unlike
+// [WorkOf], which is the same for all of them.
 func (w *World) Latency(d Distribution) curfewtest.Fault {
-	var mu sync.Mutex
-	random := rand.New(rand.NewPCG(w.Seed(), 0))
-	return curfewtest.LatencyFunc(func(*http.Request) time.Duration {
-		mu.Lock()
-		defer mu.Unlock()
-		return d(random)
+	seed := w.Seed()
+	return curfewtest.LatencyFunc(func(r *http.Request) time.Duration {
+		attempt, _ := strconv.Atoi(r.Header.Get("Curfew-Attempt")) // zero for the first
+		return d(rand.New(rand.NewPCG(seed+uint64(attempt), uint64(IDOf(r)))))
 	})
 }

@@ -33,25 +33,26 @@ func runFanout(w *lab.World, delay time.Duration) []lab.Figure {
 	learning := lab.Span{To: 300 / pagesPerSecond * time.Second}
 	measured := learning.Then(1200 / pagesPerSecond * time.Second)
 
-	latency := w.Latency(func(r *rand.Rand) time.Duration {
+	latency := func(r *rand.Rand) time.Duration {
 		if r.IntN(100) == 0 {
 			return slow
 		}
 		return time.Duration(float64(5*ms) * math.Exp(r.NormFloat64()/5))
-	})
+	}
 	services := make([]*lab.Service, backends)
 	for i := range services {
-		services[i] = serve(w, fmt.Sprint("backend-", i), latency)
+		services[i] = serve(w, fmt.Sprint("backend-", i), w.Latency(latency))
 	}
 	client := w.ShortcutTo(services, curfew.Policy{Hedge: &curfew.Hedge{Delay: delay}})
 
 	plan := w.Plan(lab.Traffic{During: lab.Span{To: measured.To}, Rate: pagesPerSecond})
-	pages := lab.Send(w.Context(), time.Now(), plan, func(ctx context.Context, _ lab.Request) bool {
+	pages := lab.Send(w.Context(), time.Now(), plan, func(ctx context.Context, page lab.Request) bool {
+		query := fmt.Sprint("?id=", page.ID)
 		var parts sync.WaitGroup
 		var failed atomic.Bool
 		for _, s := range services {
 			parts.Go(func() {
-				if !lab.Get(ctx, client, s.URL).OK() {
+				if !lab.Get(ctx, client, s.URL+query).OK() {
 					failed.Store(true)
 				}
 			})
