@@ -235,6 +235,9 @@ func (a *Attempt) release(now clock.Instant) {
 	}
 }
 
+// noLatency stands for the duration of a stream, which may be slow to begin on purpose.
+const noLatency = -1
+
 // record tells the breaker and the hook of the attempt's outcome. It runs once.
 func (a *Attempt) record(r *result, took time.Duration) {
 	d := a.d

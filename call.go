@@ -21,6 +21,7 @@ type call struct {
 	now   clock.Instant // when the clock was last read, since each reading costs
 	firm  limit         // runs to the last byte
 	soft  limit         // bounds waiting only
+	given limit         // the deadline of ctx, if the caller has set it
 
 	idempotent bool
 	transfer   bool
@@ -48,6 +49,9 @@ func (c *call) begin(ctx context.Context, d *Dependency, s *settings, t Traits) 
 	c.firm, c.soft = noLimit, noLimit
 	callers := callersLimit(ctx, c.request, c.now)
 	c.overdue = c.request != nil && c.request.outlivesDeadline()
+	if c.given = noLimit; callers.option == optionCaller && !callers.soft {
+		c.given = callers
+	}
 	c.tighten(callers)
 	if s.Timeout > 0 {
 		c.tighten(limitAfter(c.now, s.Timeout, optionTimeout))

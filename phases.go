@@ -19,6 +19,7 @@ type phases struct {
 	phase    Phase
 	firm     limit // the call's
 	soft     limit // the call's
+	given    limit // the call's
 	own      limit // Policy.AttemptTimeout
 	step     limit // the phase's
 	active   limit // the earliest of them that applies
@@ -37,10 +38,10 @@ type phases struct {
 
 func (p *phases) start(a *Attempt, c *call, own limit) {
 	p.a, p.firm, p.soft, p.own, p.step, p.active = a, c.firm, c.soft, own, noLimit, a.limit
-	p.mayRetry, p.wanted = c.mayRetry(), c.stream
+	p.mayRetry, p.wanted, p.given = c.mayRetry(), c.stream, c.given
 	deadline := c.firm.earlier(own)
-	if c.stream && deadline.option != optionCaller {
-		deadline = noLimit
+	if c.stream {
+		deadline = c.given
 	}
 	p.movable.Start(c.ctx, &a.ctx, (*attemptOwner)(a), p.expiry(), deadline.at, true)
 }
@@ -154,10 +155,7 @@ func (a *Attempt) Stream() {
 	defer p.mu.Unlock()
 	p.endless, p.silent = true, true
 	if p.wanted {
-		p.own = noLimit
-		if p.firm.option != optionCaller {
-			p.firm = noLimit
-		}
+		p.own, p.firm = noLimit, p.given
 	}
 }
 
@@ -177,12 +175,15 @@ func (p *phases) hold(r *result) {
 	p.held, p.took = true, r.at.Sub(a.start)
 	// An ordinary answer is judged by its last byte. A probe cannot wait for that.
 	p.recorded = r.Outcome != OutcomeAnswered || p.endless || a.probe
-	recorded := p.recorded
+	recorded, took := p.recorded, p.took
+	if p.endless && r.Outcome == OutcomeAnswered {
+		took = noLatency
+	}
 	p.update(r.at, PhaseBody, noLimit)
 	p.mu.Unlock()
 
 	if recorded {
-		a.record(r, r.at.Sub(a.start))
+		a.record(r, took)
 	}
 	if a.ctx.Err() != nil {
 		p.interrupted()

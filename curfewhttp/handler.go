@@ -102,14 +102,15 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 // sayStarted sends the interim answer to a tied request. It goes past all
 // middleware, which might take it for the final status.
 func sayStarted(w http.ResponseWriter, r *http.Request) {
-	for {
-		wrapper, ok := w.(interface{ Unwrap() http.ResponseWriter })
-		if !ok {
-			break
-		}
-		w = wrapper.Unwrap()
-	}
+	w = innermost(w)
 	if _, standard := w.(interface{ EnableFullDuplex() error }); standard && r.ProtoAtLeast(1, 1) {
 		w.WriteHeader(http.StatusProcessing)
 	}
+}
+
+func innermost(w http.ResponseWriter) http.ResponseWriter {
+	if wrapper, ok := w.(interface{ Unwrap() http.ResponseWriter }); ok {
+		return innermost(wrapper.Unwrap())
+	}
+	return w
 }

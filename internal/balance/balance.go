@@ -192,11 +192,14 @@ func (r *Replica) Release() {
 	r.inFlight--
 }
 
-// End records how an attempt went.
+// End records how an attempt went. A negative took is no latency.
 func (r *Replica) End(now clock.Instant, how Ending, took time.Duration) {
 	s, latency := r.set, math.Log(float64(max(took, 2)))
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if took < 0 {
+		latency = s.usual
+	}
 	weight := max(0.25, 1-r.trust)
 	r.trust = 1
 

@@ -128,13 +128,15 @@ func (b *Breaker) EndProbe() Change {
 // and Ignore must follow.
 func (b *Breaker) Start() uint64 { return b.started.Add(1) }
 
-// Succeed records that an attempt was answered.
+// Succeed records that an attempt was answered. A negative took is no latency.
 func (b *Breaker) Succeed(number uint64, took time.Duration) Change {
 	b.successes.Add(1)
 	for newest := b.newest.Load(); number > newest && !b.newest.CompareAndSwap(newest, number); {
 		newest = b.newest.Load()
 	}
-	b.latency.observe(number, took)
+	if took >= 0 {
+		b.latency.observe(number, took)
+	}
 	if b.State() == Closed {
 		return Change{}
 	}
