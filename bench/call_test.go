@@ -2,6 +2,8 @@ package bench
 
 import (
 	"context"
+	"errors"
+	"slices"
 	"testing"
 	"time"
 
@@ -10,6 +12,7 @@ import (
 	"github.com/failsafe-go/failsafe-go/budget"
 	"github.com/failsafe-go/failsafe-go/bulkhead"
 	"github.com/failsafe-go/failsafe-go/circuitbreaker"
+	"github.com/failsafe-go/failsafe-go/hedgepolicy"
 	"github.com/failsafe-go/failsafe-go/retrypolicy"
 	"github.com/failsafe-go/failsafe-go/timeout"
 	"github.com/sony/gobreaker/v2"
@@ -115,6 +118,50 @@ func BenchmarkCallInParallel(b *testing.B) {
 					}
 				}
 			})
+		})
+	}
+}
+
+// BenchmarkCallHedged has hedging on, and no call slow enough to fire it.
+func BenchmarkCallHedged(b *testing.B) {
+	compare(b, []stack{
+		{"curfew", func(fn work) work {
+			d := curfew.NewDependency("bench", curfew.Policy{Hedge: &curfew.Hedge{}})
+			return func(ctx context.Context) (int, error) { return curfew.DoIdempotent(ctx, d, fn) }
+		}},
+		{"failsafe", func(fn work) work {
+			hedge := failsafe.Policy[int](hedgepolicy.NewWithDelay[int](time.Second))
+			return execute(failsafe.With(slices.Insert(failsafePolicies[int](), 2, hedge)...), fn)
+		}},
+	}, answer)
+}
+
+func BenchmarkCallWithReplicas(b *testing.B) {
+	compare(b, []stack{{"curfew", func(fn work) work {
+		d := curfew.NewDependency("bench", curfew.Policy{})
+		if err := d.SetReplicas(curfew.Replicas{Addresses: []string{"a", "b", "c", "d", "e"}}); err != nil {
+			b.Fatal(err)
+		}
+		return func(ctx context.Context) (int, error) { return curfew.DoIdempotent(ctx, d, fn) }
+	}}}, answer)
+}
+
+// BenchmarkCallRefused calls a dependency that only fails, so its breaker is open.
+func BenchmarkCallRefused(b *testing.B) {
+	errDown := errors.New("down")
+	down := func(context.Context) (int, error) { return 0, errDown }
+	d := curfew.NewDependency("bench", curfew.Policy{Logger: quiet})
+	for name, call := range map[string]work{
+		"curfew":   func(ctx context.Context) (int, error) { return curfew.Do(ctx, d, down) },
+		"failsafe": withFailsafe(down),
+	} {
+		b.Run(name, func(b *testing.B) {
+			b.ReportAllocs()
+			for b.Loop() {
+				if _, err := call(context.Background()); err == nil {
+					b.Fatal("no error")
+				}
+			}
 		})
 	}
 }

@@ -15,6 +15,7 @@ type download struct {
 	attempt *curfew.Attempt
 	body    io.ReadCloser
 	grpc    *http.Response // if its trailers give the outcome
+	ended   atomic.Bool
 	closed  atomic.Bool
 	err     error // of the read that ended it
 }
@@ -35,6 +36,7 @@ func (d *download) Read(p []byte) (int, error) {
 			verdict = grpcVerdict(d.grpc.Trailer)
 		}
 		_ = d.attempt.End(verdict)
+		d.ended.Store(true)
 	default:
 		d.err = d.attempt.End(curfew.Verdict{Err: err, Outcome: curfew.OutcomeUnknown})
 	}
@@ -44,7 +46,9 @@ func (d *download) Read(p []byte) (int, error) {
 func (d *download) Close() error {
 	d.closed.Store(true)
 	err := d.body.Close()
-	_ = d.attempt.End(curfew.Verdict{})
+	if !d.ended.Load() {
+		_ = d.attempt.End(curfew.Verdict{})
+	}
 	return err
 }
 

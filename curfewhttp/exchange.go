@@ -3,7 +3,6 @@ package curfewhttp
 import (
 	"context"
 	"io"
-	"maps"
 	"net/http"
 	"net/http/httptrace"
 	"time"
@@ -21,6 +20,7 @@ type exchange struct {
 	keyed   bool           // it has an idempotency key
 	upload  *upload        // nil without a body
 	dropped *http.Response // the latest one that was closed for a retry
+	first   watch          // saves the first attempt an allocation
 }
 
 // keyHeaders are the headers that make net/http replay a request of any method.
@@ -31,9 +31,9 @@ func (x *exchange) run() (*http.Response, error) {
 	safe := options.idempotent || isIdempotent(req.Method)
 	traits := curfew.Traits{Idempotent: safe, Transfer: true, Stream: asksForStream(req), Policy: options.policy, After: redirectedFrom(req)}
 	for _, header := range keyHeaders {
-		_, present := req.Header[header]
+		values, present := req.Header[header]
 		x.keyed = x.keyed || present
-		traits.Keyed = traits.Keyed || first(req.Header, header) != ""
+		traits.Keyed = traits.Keyed || len(values) > 0 && values[0] != ""
 	}
 	if hasBody(req) {
 		x.upload = &upload{req: req}
@@ -66,7 +66,11 @@ func (x *exchange) try(a *curfew.Attempt) (*http.Response, curfew.Verdict) {
 	if err != nil {
 		return nil, notSent(err)
 	}
-	w := &watch{attempt: a, pooled: x.t.pooled}
+	w := &x.first
+	if a.Number() > 1 {
+		w = new(watch)
+	}
+	w.attempt, w.pooled = a, x.t.pooled
 	out := x.outgoing(a, w)
 	if x.upload != nil {
 		if out.Body, err = x.upload.open(a, w); err != nil {
@@ -116,20 +120,31 @@ func (x *exchange) outgoing(a *curfew.Attempt, w *watch) *http.Request {
 	if unsafe {
 		ctx = w.guard(ctx, x.host.http1.Load())
 	}
-	out := x.req.WithContext(httptrace.WithClientTrace(ctx, w.hooks()))
+	out := &w.request
+	*out = *x.req.WithContext(httptrace.WithClientTrace(ctx, w.hooks()))
 	out.Header = make(http.Header, len(x.req.Header)+1)
-	maps.Copy(out.Header, x.req.Header)
-	out.Header[wire.TimeoutMs] = []string{wire.FormatTimeout(a.Timeout())}
+	asked := curfew.PriorityNormal
+	for key, values := range x.req.Header {
+		switch key {
+		case wire.Priority:
+			asked = priorityIn(x.req.Header)
+		case wire.Tied: // it was meant for this hop
+		default:
+			out.Header[key] = values
+		}
+	}
+	w.timeout[0] = wire.FormatTimeout(a.Timeout())
+	out.Header[wire.TimeoutMs] = w.timeout[:]
 	if a.IsRepeat() {
 		out.Header[wire.Attempt] = []string{wire.FormatAttempt(a.Number())}
 	}
 	if voucher := a.Voucher(); voucher != "" {
 		out.Header[wire.Voucher] = []string{voucher}
 	}
-	if delete(out.Header, wire.Tied); a.Tied() {
+	if a.Tied() {
 		out.Header[wire.Tied] = []string{"1"}
 	}
-	setPriority(ctx, out.Header)
+	setPriority(ctx, out.Header, asked)
 	if replica := a.Replica(); replica != "" {
 		address(out, replica)
 	}
@@ -139,16 +154,14 @@ func (x *exchange) outgoing(a *curfew.Attempt, w *watch) *http.Request {
 	return out
 }
 
-// setPriority writes the priority of ctx. One in the header may have been
+// setPriority writes the priority of ctx. One asked for in the header may have been
 // copied from a stranger's request, so it can lower that but not raise it.
-func setPriority(ctx context.Context, h http.Header) {
+func setPriority(ctx context.Context, h http.Header, asked curfew.Priority) {
 	priority := curfew.PriorityOf(ctx)
 	if priority == curfew.PriorityNormal {
-		priority = min(priority, priorityIn(h))
+		priority = min(priority, asked)
 	}
-	if priority == curfew.PriorityNormal {
-		delete(h, wire.Priority)
-	} else {
+	if priority != curfew.PriorityNormal {
 		h[wire.Priority] = []string{priority.String()}
 	}
 }

@@ -20,7 +20,10 @@ func isGRPC(h http.Header) bool {
 
 // grpcCode returns the status in a header or trailer, or zero if there is none.
 func grpcCode(h http.Header) int {
-	code, _ := strconv.Atoi(first(h, wire.GRPCStatus))
+	code := 0
+	if value := first(h, wire.GRPCStatus); value != "" {
+		code, _ = strconv.Atoi(value)
+	}
 	return code
 }
 
@@ -47,6 +50,7 @@ func writeGRPCProblem(w http.ResponseWriter, status int, detail string) {
 		code = internal
 	}
 	h := w.Header()
+	delete(h, "Content-Length")
 	h["Content-Type"] = []string{"application/grpc"}
 	h[wire.GRPCStatus] = []string{code}
 	h["Grpc-Message"] = []string{url.PathEscape(detail)}

@@ -28,6 +28,7 @@ type Server struct {
 	mux      *http.ServeMux // next, if it is one
 	gate     *curfew.Gate
 	routes   atomic.Pointer[routes]
+	refusal  atomic.Pointer[refusal]
 	updating sync.Mutex
 }
 
@@ -82,7 +83,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	ticket, err := s.gate.Admit(r.Context(), in)
 	if refusal, ok := errors.AsType[*curfew.Error](err); ok {
 		body.leave(w, r)
-		refuse(w, r, refusal)
+		s.refuse(w, r, refusal)
 		return
 	}
 

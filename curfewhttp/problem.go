@@ -12,20 +12,33 @@ import (
 	"github.com/curfew-go/curfew/internal/wire"
 )
 
-// refuse answers a request that was not admitted.
-func refuse(w http.ResponseWriter, r *http.Request, err *curfew.Error) {
-	h, status := w.Header(), http.StatusServiceUnavailable
-	h[wire.Outcome] = []string{wire.OutcomeNotRun}
+// A refusal is the answer to a request that was not admitted. Under overload
+// thousands in a row are the same, so a Server keeps the latest.
+type refusal struct {
+	cause curfew.Error
+	problem
+}
+
+func (s *Server) refuse(w http.ResponseWriter, r *http.Request, err *curfew.Error) {
+	latest := s.refusal.Load()
+	if latest == nil || latest.cause != *err {
+		latest = newRefusal(err)
+		s.refusal.Store(latest)
+	}
+	latest.write(w, r)
+}
+
+func newRefusal(err *curfew.Error) *refusal {
+	status, signals := http.StatusServiceUnavailable, []field{{wire.Outcome, wire.OutcomeNotRun}}
 	switch err.Reason {
 	case curfew.ReasonOverloaded:
-		h["Retry-After"] = []string{wire.FormatRetryAfter(err.RetryAfter)}
-		h[wire.Retry] = []string{wire.RetryNo}
+		signals = append(signals, field{"Retry-After", wire.FormatRetryAfter(err.RetryAfter)}, field{wire.Retry, wire.RetryNo})
 	case curfew.ReasonDraining:
-		h["Connection"] = []string{"close"} // so that the retry can reach another process
+		signals = append(signals, field{"Connection", "close"}) // so that the retry can reach another process
 	default:
 		status = http.StatusGatewayTimeout
 	}
-	writeProblem(w, r, status, err.Error())
+	return &refusal{*err, newProblem(status, err.Error(), signals...)}
 }
 
 // WriteError answers r with the status for the error of a call that was made for
@@ -56,25 +69,46 @@ func WriteError(w http.ResponseWriter, r *http.Request, err error) {
 	writeProblem(w, r, status, detail)
 }
 
-// writeProblem answers with problem details, as in RFC 9457.
 func writeProblem(w http.ResponseWriter, r *http.Request, status int, detail string) {
-	if isGRPC(r.Header) {
-		writeGRPCProblem(w, status, detail)
-		return
-	}
+	p := newProblem(status, detail)
+	p.write(w, r)
+}
+
+// A problem is an answer with problem details, as in RFC 9457.
+type problem struct {
+	status int
+	detail string
+	header []field
+	body   []byte
+}
+
+type field struct{ name, value string }
+
+func newProblem(status int, detail string, header ...field) problem {
 	body, _ := json.Marshal(struct { // strings and a number always encode
 		Title  string `json:"title"`
 		Status int    `json:"status"`
 		Detail string `json:"detail"`
 	}{http.StatusText(status), status, detail})
+	return problem{status, detail, append(header,
+		field{"Content-Type", "application/problem+json"}, field{"Content-Length", strconv.Itoa(len(body))}, field{"Cache-Control", "no-store"}), body}
+}
 
-	h := w.Header()
-	for _, stale := range [...]string{"Content-Encoding", "Content-Disposition", "Etag", "Last-Modified"} {
-		delete(h, stale)
+func (p *problem) write(w http.ResponseWriter, r *http.Request) {
+	h, values := w.Header(), make([]string, len(p.header))
+	if len(h) > 0 {
+		for _, stale := range [...]string{"Content-Encoding", "Content-Disposition", "Etag", "Last-Modified"} {
+			delete(h, stale)
+		}
 	}
-	h["Content-Type"] = []string{"application/problem+json"}
-	h["Content-Length"] = []string{strconv.Itoa(len(body))}
-	h["Cache-Control"] = []string{"no-store"}
-	w.WriteHeader(status)
-	_, _ = w.Write(body) // the caller may have left
+	for i, f := range p.header {
+		values[i] = f.value
+		h[f.name] = values[i : i+1 : i+1]
+	}
+	if isGRPC(r.Header) {
+		writeGRPCProblem(w, p.status, p.detail)
+		return
+	}
+	w.WriteHeader(p.status)
+	_, _ = w.Write(p.body) // the caller may have left
 }

@@ -16,6 +16,8 @@ type watch struct {
 	attempt  *curfew.Attempt
 	pooled   bool
 	trace    httptrace.ClientTrace
+	request  http.Request
+	timeout  [1]string
 	download download
 
 	asked        atomic.Bool // for a connection
