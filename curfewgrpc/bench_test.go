@@ -25,6 +25,7 @@ func setups() []setup {
 	client, server := curfewgrpc.DialOptions(curfew.Policy{}), curfewgrpc.ServerOptions(curfew.Admission{})
 	return []setup{
 		{name: "bare", deadline: true},
+		{name: "bare-again", deadline: true}, // shows the noise
 		{name: "bare-no-deadline"},
 		{name: "client", client: client},
 		{name: "server", server: server, deadline: true},

@@ -1,6 +1,7 @@
 package curfewgrpc
 
 import (
+	"cmp"
 	"strings"
 	"sync"
 
@@ -51,12 +52,9 @@ func newCall(cc *grpc.ClientConn, method string, opts []grpc.CallOption) call {
 }
 
 // override returns the policy of this call alone, which is mostly zero.
-func (c *call) override() curfew.Policy {
-	if c.traits.Policy == nil {
-		return curfew.Policy{}
-	}
-	return *c.traits.Policy
-}
+func (c *call) override() *curfew.Policy { return cmp.Or(c.traits.Policy, &noOverride) }
+
+var noOverride curfew.Policy
 
 // finished runs the caller's OnFinish options, which attempts do not get.
 func (c *call) finished(err error) {

@@ -2,6 +2,7 @@ package curfewgrpc
 
 import (
 	"sync"
+	"sync/atomic"
 
 	"google.golang.org/grpc"
 
@@ -51,12 +52,16 @@ const maxTargets = 4096
 // targets holds a dependency for each of the targets in most recent use.
 type targets struct {
 	policy curfew.Policy
+	latest atomic.Pointer[curfew.Dependency] // most options serve one target
 
 	mu    sync.Mutex
 	known *lru.Cache[string, *curfew.Dependency]
 }
 
 func (t *targets) dependency(cc *grpc.ClientConn) *curfew.Dependency {
+	if d := t.latest.Load(); d != nil && d.Name() == cc.Target() {
+		return d
+	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	d, ok := t.known.Get(cc.Target())
@@ -64,5 +69,6 @@ func (t *targets) dependency(cc *grpc.ClientConn) *curfew.Dependency {
 		d = curfew.NewDependency(cc.Target(), t.policy)
 		t.known.Put(cc.Target(), d, 1)
 	}
+	t.latest.Store(d)
 	return d
 }

@@ -21,12 +21,12 @@ var (
 
 // outgoing returns the context that tells the callee of attempt a. A zero
 // deadline means none.
-func outgoing(a *curfew.Attempt, deadline time.Time) context.Context {
+func outgoing(a *curfew.Attempt, deadline time.Time) announcing {
 	ctx := a.Context()
 	voucher, priority := a.Voucher(), curfew.PriorityOf(ctx)
 	given := metadata.ValueFromOutgoingContext(ctx, priorityKey)
 	if !a.IsRepeat() && voucher == "" && priority == curfew.PriorityNormal && given == nil {
-		return &announcing{ctx, deadline}
+		return announcing{ctx, deadline}
 	}
 
 	md, ok := metadata.FromOutgoingContext(ctx)
@@ -50,7 +50,7 @@ func outgoing(a *curfew.Attempt, deadline time.Time) context.Context {
 	if delete(md, priorityKey); priority != curfew.PriorityNormal {
 		md.Set(priorityKey, priority.String())
 	}
-	return &announcing{metadata.NewOutgoingContext(ctx, md), deadline}
+	return announcing{metadata.NewOutgoingContext(ctx, md), deadline}
 }
 
 // announcing is a context whose deadline is the one to send as grpc-timeout,

@@ -82,7 +82,7 @@ func (c client) newStream(ctx context.Context, desc *grpc.StreamDesc, cc *grpc.C
 // sends no headers before the first message, so a quiet stream is not cut by
 // default, and none is while its caller is still sending.
 func (s *clientStream) chooseLimits(p curfew.Policy) {
-	own := s.override()
+	own := *s.override()
 	wait := cmp.Or(own.FirstByteTimeout, p.FirstByteTimeout, own.AttemptTimeout, p.AttemptTimeout, own.Timeout, p.Timeout)
 	if _, limited := s.ctx.Deadline(); wait == 0 && !limited && !s.desc.ServerStreams {
 		wait = defaultReplyWait
@@ -124,7 +124,7 @@ func (s *clientStream) awaitSettled() {
 func (s *clientStream) try(a *curfew.Attempt) (*streamAttempt, curfew.Verdict) {
 	sa := &streamAttempt{Attempt: a}
 	s.connecting(a)
-	cs, err := s.streamer(outgoing(a, s.deadline()), s.desc, s.cc, s.method, s.options(sa)...)
+	cs, err := s.streamer(new(outgoing(a, s.deadline())), s.desc, s.cc, s.method, s.options(sa)...)
 	if err != nil {
 		return nil, unsentVerdict(err)
 	}

@@ -19,7 +19,8 @@ type unaryCall struct {
 	call
 	invoker        grpc.UnaryInvoker
 	request, reply any
-	hedged         bool // attempts may run at once, so each needs a reply of its own
+	hedged         bool     // attempts may run at once, so each needs a reply of its own
+	first          response // saves most calls an allocation
 }
 
 // A response is what one attempt has received. Attempts never write to the
@@ -29,7 +30,9 @@ type response struct {
 	header, trailer metadata.MD
 	peer            peer.Peer // set once the attempt has reached a connection
 	finished        bool      // grpc-go has seen the options that fill the above
-	opts            [3]grpc.CallOption
+
+	ctx  announcing
+	opts [4]grpc.CallOption // with room for the one that generated code adds
 }
 
 func (c client) invoke(ctx context.Context, method string, request, reply any, cc *grpc.ClientConn, invoker grpc.UnaryInvoker, opts ...grpc.CallOption) error {
@@ -56,7 +59,11 @@ func (c client) invoke(ctx context.Context, method string, request, reply any, c
 }
 
 func (u *unaryCall) try(a *curfew.Attempt) (*response, curfew.Verdict) {
-	r, deadline := &response{reply: u.reply}, time.Now().Add(a.Timeout())
+	r := &u.first
+	if a.Number() > 1 {
+		r = new(response)
+	}
+	r.reply, r.ctx = u.reply, outgoing(a, time.Now().Add(a.Timeout()))
 	if u.hedged {
 		r.reply = u.reply.(proto.Message).ProtoReflect().New().Interface()
 	} else if message, ok := u.reply.(proto.Message); ok && a.Number() > 1 {
@@ -67,13 +74,13 @@ func (u *unaryCall) try(a *curfew.Attempt) (*response, curfew.Verdict) {
 	} else {
 		a.Enter(curfew.PhaseFirstByte)
 	}
-	err := u.invoker(outgoing(a, deadline), u.method, u.request, r.reply, u.cc, r.options(u.opts)...)
+	err := u.invoker(&r.ctx, u.method, u.request, r.reply, u.cc, r.options(u.opts)...)
 	if err == nil {
 		return r, curfew.Verdict{}
 	}
 
 	code := status.Code(err)
-	if code == codes.DeadlineExceeded && !time.Now().Before(deadline) {
+	if code == codes.DeadlineExceeded && !time.Now().Before(r.ctx.deadline) {
 		awaitExpiry(a.Context())
 	}
 	v := verdictOf(err, r.trailer)
@@ -116,9 +123,6 @@ func encodes(request any) bool {
 // options returns the caller's options, with their results bound for r.
 func (r *response) options(given []grpc.CallOption) []grpc.CallOption {
 	opts := r.opts[:0]
-	if len(given) > 0 {
-		opts = make([]grpc.CallOption, 0, len(given)+len(r.opts))
-	}
 	for _, o := range given {
 		switch o.(type) {
 		case grpc.HeaderCallOption:
