@@ -3,6 +3,7 @@ package curfewotel
 import (
 	"context"
 	"math"
+	"slices"
 	"sync/atomic"
 
 	"go.opentelemetry.io/otel/metric"
@@ -30,7 +31,8 @@ type callMetrics struct {
 
 	duration                                        metric.Float64Histogram
 	calls, attempts, retries, openings, wouldRefuse metric.Int64Observable
-	breaker, budget, inFlight, waiting              metric.Int64Observable
+	hedges, hedgeWins                               metric.Int64Observable
+	breaker, budget, inFlight, waiting, replicas    metric.Int64Observable
 }
 
 // A dependency holds the counts of one name.
@@ -39,9 +41,9 @@ type dependency struct {
 	mixed   bool // it stands for many names, whose states would mean nothing together
 	sources watched[curfew.Dependency]
 
-	calls             results
-	attempts          tally[curfew.Outcome]
-	retries, openings atomic.Int64
+	calls                     results
+	attempts                  tally[curfew.Outcome]
+	retries, hedges, openings atomic.Int64
 }
 
 func newCallMetrics(m *meter, maxNames int) *callMetrics {
@@ -53,6 +55,9 @@ func newCallMetrics(m *meter, maxNames int) *callMetrics {
 		calls:       m.counter("curfew.calls", "{call}", "Calls that have ended, by result."),
 		attempts:    m.counter("curfew.attempts", "{attempt}", "Attempts that have ended, by outcome."),
 		retries:     m.counter("curfew.retries", "{attempt}", "Retries that were decided on."),
+		hedges:      m.counter("curfew.hedges", "{attempt}", "Hedged and tied copies that were sent."),
+		hedgeWins:   m.counter("curfew.hedge.wins", "{call}", "Calls that such a copy answered."),
+		replicas:    m.gauge("curfew.replicas", "{replica}", "Replicas that are in use, and those that are left out."),
 		openings:    m.counter("curfew.breaker.openings", "{opening}", "Times that the breaker opened on an outage."),
 		wouldRefuse: m.counter("curfew.calls.would_refuse", "{call}", "Calls let through by Policy.ObserveOnly."),
 		breaker:     m.gauge("curfew.breaker.state", "{breaker}", "1 for the state that the breaker is in, else 0."),
@@ -65,13 +70,15 @@ func newCallMetrics(m *meter, maxNames int) *callMetrics {
 func (m *callMetrics) record(ctx context.Context, e *curfew.Event) {
 	d := m.dependencies.get(e.Name)
 	if !d.mixed && e.Kind != curfew.EventAttempt {
-		d.sources.add(nil) // EVENTDEP
+		d.sources.add(e.Dependency)
 	}
 	switch e.Kind {
 	case curfew.EventAttempt:
 		d.attempts.add(e.Outcome)
 	case curfew.EventRetry:
 		d.retries.Add(1)
+	case curfew.EventHedge:
+		d.hedges.Add(1)
 	case curfew.EventCall:
 		d.calls.add(e.Err)
 		m.duration.Record(ctx, e.Duration.Seconds(), d.records...)
@@ -89,6 +96,7 @@ func (m *callMetrics) collect(o metric.Observer) {
 			d.observe(o, m.attempts, n, outcomeKey.String(outcome.String()))
 		}
 		d.observe(o, m.retries, d.retries.Load())
+		d.observe(o, m.hedges, d.hedges.Load())
 		d.observe(o, m.openings, d.openings.Load())
 		if sources := d.sources.live(); len(sources) > 0 {
 			m.collectState(o, d, sources)
@@ -107,6 +115,8 @@ func (m *callMetrics) collectState(o metric.Observer, d *dependency, sources []*
 		total.InFlight += s.InFlight
 		total.Waiting += s.Waiting
 		total.WouldRefuse += s.WouldRefuse
+		total.HedgeWins += s.HedgeWins
+		total.Replicas = append(total.Replicas, s.Replicas...)
 	}
 	for state, n := range breakers.counts(breakerStates) {
 		d.observe(o, m.breaker, min(n, 1), stateKey.String(state.String()))
@@ -115,4 +125,10 @@ func (m *callMetrics) collectState(o metric.Observer, d *dependency, sources []*
 	d.observe(o, m.inFlight, int64(total.InFlight))
 	d.observe(o, m.waiting, int64(total.Waiting))
 	d.observe(o, m.wouldRefuse, int64(total.WouldRefuse))
+	d.observe(o, m.hedgeWins, int64(total.HedgeWins))
+	if all := len(total.Replicas); all > 0 {
+		inUse := len(slices.DeleteFunc(total.Replicas, func(r curfew.ReplicaStats) bool { return r.LeftOut }))
+		d.observe(o, m.replicas, int64(inUse), stateKey.String("in-use"))
+		d.observe(o, m.replicas, int64(all-inUse), stateKey.String("left-out"))
+	}
 }

@@ -57,7 +57,7 @@ func newServer(name string, maxRoutes int) *server {
 }
 
 func (m *requestMetrics) record(ctx context.Context, s *server, e *curfew.Event) {
-	s.sources.add(nil) // EVENTGATE
+	s.sources.add(e.Gate)
 	r := s.routes.get(e.Name)
 	r.requests.add(e.Err)
 	m.timeLeft.Record(ctx, max(e.TimeLeft, 0).Seconds(), r.records...)

@@ -28,7 +28,7 @@ func traceCall(ctx context.Context, e *curfew.Event) {
 		attribute.Int("curfew.attempt", e.Attempt),
 		attribute.Float64("curfew.duration", e.Duration.Seconds()))
 	if e.Kind == curfew.EventAttempt {
-		attrs = append(attrs, outcomeKey.String(e.Outcome.String()))
+		attrs = append(attrs, outcomeKey.String(e.Outcome.String()), attribute.Bool("curfew.hedge", e.Hedge))
 	}
 	span.AddEvent(name, trace.WithAttributes(appendError(attrs, e.Err)...))
 }
