@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"flag"
 	"log/slog"
 	"testing"
 
@@ -18,7 +19,10 @@ import (
 	"github.com/curfew-go/curfew/internal/testserver"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(testserver.Wrap(m)) }
+func TestMain(m *testing.M) {
+	_ = flag.Set("test.parallel", "6") // the tests mostly wait
+	goleak.VerifyTestMain(testserver.Wrap(m))
+}
 
 // schema has a table for the effects of tests, and ways to conflict on cue. A
 // sequence counts the tries, since a rollback leaves it as it is.

@@ -48,7 +48,7 @@ func NewWithConfig(ctx context.Context, config *pgxpool.Config, policy curfew.Po
 	name := net.JoinHostPort(server.Host, strconv.Itoa(int(server.Port))) + "/" + server.Database
 	p := &Pool{dependency: curfew.NewDependency(name, policy)}
 	if server.ConnectTimeout == 0 {
-		server.ConnectTimeout = max(abandonedDial, policy.ConnectTimeout)
+		server.ConnectTimeout = max(abandonedDial, policy.ConnectTimeout+time.Second)
 	}
 	config.PingTimeout = cmp.Or(config.PingTimeout, deadPing)
 	config.BeforeConnect = beforeConnect(config.BeforeConnect)

@@ -279,3 +279,17 @@ func TestAPolicyWithHedgeSendsNoCopy(t *testing.T) {
 		}
 	})
 }
+
+func TestAStatementIsStoppedThroughTLS(t *testing.T) {
+	t.Parallel()
+	d := newDatabase(t)
+	u, err := url.Parse(d.url)
+	must(t, err)
+	front := testserver.NewTLSFront(t, u.Host)
+	u.Host = front.Addr
+	pool := newPool(t, u.String(), curfew.Policy{FirstByteTimeout: short}, func(c *pgxpool.Config) {
+		c.ConnConfig.TLSConfig, c.ConnConfig.SSLNegotiation = front.Config, "direct"
+	})
+	adaptertest.WantError(t, execWith(pool.Exec)(t.Context(), sleep), curfew.ReasonTimeout)
+	d.awaitIdle()
+}

@@ -8,9 +8,11 @@
 package curfewredis
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"strconv"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -23,6 +25,8 @@ type Client struct {
 	*redis.Client
 	dependency *curfew.Dependency
 }
+
+const defaultDialTimeout = 5 * time.Second // as in go-redis
 
 // NewClient returns a client for one server. It panics if policy is not valid,
 // or if options asks for full-duplex automatic pipelining.
@@ -42,12 +46,9 @@ func NewClient(options *redis.Options, policy curfew.Policy) *Client {
 	o.MaxRetries, o.DialerRetries = -1, 1 // go-redis would repeat a write
 	o.ReadTimeout, o.WriteTimeout, o.PoolTimeout = -1, -1, forever
 	o.ContextTimeoutEnabled = true
-	o.DialTimeout = max(o.DialTimeout, policy.ConnectTimeout)
-	dial := o.Dialer
-	if dial == nil {
-		dial = redis.NewDialer(&o)
-	}
-	o.Dialer = h.calls.dialer(dial)
+	// A dial outlives its attempt, so go-redis's own limit only has to come later.
+	o.DialTimeout = max(cmp.Or(o.DialTimeout, defaultDialTimeout), policy.ConnectTimeout+time.Second)
+	o.Dialer = h.calls.dialer(o)
 
 	h.client = redis.NewClient(&o)
 	h.dependency = curfew.NewDependency(h.client.Options().Addr+"/"+strconv.Itoa(o.DB), policy)

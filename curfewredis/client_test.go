@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"strconv"
 	"strings"
 	"sync"
@@ -367,4 +368,41 @@ func TestAPolicyWithHedgeSendsNoCopy(t *testing.T) {
 		t.Errorf("2 calls took %d attempts", attempts)
 	}
 	r.wantCounter("counter", 1)
+}
+
+func TestAHungDialIsAConnectTimeout(t *testing.T) {
+	t.Parallel()
+	options := optionsOf(t, testserver.Redis(t))
+	options.Dialer = func(context.Context, string, string) (net.Conn, error) {
+		<-t.Context().Done()
+		return nil, net.ErrClosed
+	}
+	c := newClient(t, options, curfew.Policy{ConnectTimeout: 20 * time.Millisecond})
+	adaptertest.WantError(t, c.Incr(t.Context(), "unsent").Err(), curfew.ReasonTimeout, "Policy.ConnectTimeout", "did not run", "3 attempts")
+}
+
+func TestAnIdleConnectionThatTheServerClosedCostsNoWrite(t *testing.T) {
+	t.Parallel()
+	url, ctx := testserver.Redis(t), t.Context()
+	bare, plain, secure := bareClient(t, url), optionsOf(t, url), optionsOf(t, url)
+	front := testserver.NewTLSFront(t, plain.Addr)
+	secure.Addr, secure.TLSConfig = front.Addr, front.Config
+	for _, options := range []*redis.Options{plain, secure} {
+		c := newClient(t, options, curfew.Policy{})
+		id, err := c.ClientID(ctx).Result()
+		must(t, err)
+		if again := c.ClientID(ctx).Val(); again != id {
+			t.Errorf("the live connection %d was replaced by %d", id, again)
+		}
+		must(t, bare.ClientKillByFilter(ctx, "ID", strconv.FormatInt(id, 10)).Err())
+		adaptertest.Eventually(t, "the connection is closed", func() bool { return front.Open() == 0 })
+		must(t, c.Incr(ctx, "counter").Err())
+
+		ctx, cancel := context.WithCancel(ctx)
+		time.AfterFunc(20*time.Millisecond, cancel)
+		adaptertest.WantError(t, c.BLPop(ctx, 0, "empty").Err(), curfew.ReasonCanceled)
+	}
+	if got := counter(t, bare, "counter"); got != 2 {
+		t.Errorf("counter = %d, want 2", got)
+	}
 }

@@ -2,6 +2,7 @@ package curfewredis_test
 
 import (
 	"errors"
+	"flag"
 	"log/slog"
 	"testing"
 	"time"
@@ -17,6 +18,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
+	_ = flag.Set("test.parallel", "6") // the tests mostly wait
 	logging.Disable()
 	// After many failed dials go-redis sleeps for a second, even once closed.
 	goleak.VerifyTestMain(testserver.Wrap(m), goleak.IgnoreAnyFunction("github.com/redis/go-redis/v9/internal/pool.(*ConnPool).tryDial"))

@@ -1,10 +1,8 @@
 package curfewredis
 
 import (
-	"context"
 	"net"
 	"sync"
-	"syscall"
 	"time"
 )
 
@@ -17,33 +15,6 @@ type socket struct {
 	mu          sync.Mutex
 	owner       *call // nil if deadlines are to be taken as given
 	interrupted bool
-}
-
-// A rawSocket lets go-redis peek whether an idle connection is still alive.
-type rawSocket struct {
-	*socket
-	syscall.Conn
-}
-
-// A dialError proves that the command which met it did not run.
-type dialError struct{ error }
-
-func (e dialError) Unwrap() error { return e.error }
-
-type dialFunc = func(ctx context.Context, network, addr string) (net.Conn, error)
-
-func (r *registry) dialer(dial dialFunc) dialFunc {
-	return func(ctx context.Context, network, addr string) (net.Conn, error) {
-		conn, err := dial(ctx, network, addr)
-		if err != nil {
-			return nil, dialError{err}
-		}
-		s := &socket{Conn: conn, calls: r}
-		if raw, ok := conn.(syscall.Conn); ok {
-			return rawSocket{s, raw}, nil
-		}
-		return s, nil
-	}
 }
 
 // NetConn returns the wrapped connection, as [crypto/tls.Conn] does.
