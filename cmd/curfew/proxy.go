@@ -50,11 +50,7 @@ func newProxyCommand() *cobra.Command {
 
 // runProxy serves until it is told to stop.
 func runProxy(ctx context.Context, load func() (proxy.Config, error), logger *slog.Logger) error {
-	// A proxy keeps so little that Go would collect garbage many times a second.
-	// This block counts as heap, but is never touched and so takes no memory.
-	// Unlike a higher GOGC, it does not grow with the number of connections.
-	ballast := make([]byte, 8<<20)
-	defer runtime.KeepAlive(ballast)
+	defer runtime.KeepAlive(proxy.Ballast())
 
 	// Before anything listens, or an early SIGHUP would end the process.
 	reloads, stops := make(chan os.Signal, 1), make(chan os.Signal, 2)

@@ -3,6 +3,7 @@ package proxy_test
 import (
 	"context"
 	"crypto/tls"
+	"crypto/x509"
 	"fmt"
 	"io"
 	"log/slog"
@@ -63,7 +64,7 @@ func sockets(t *testing.T) *rig {
 const anyPort = "127.0.0.1:0"
 
 func newRig(t *testing.T, listen func(string) (net.Listener, error), dial func(context.Context, string, string) (net.Conn, error)) *rig {
-	r := &rig{T: t, options: proxy.Options{Logger: quiet, Listen: listen, Dial: dial}}
+	r := &rig{T: t, options: proxy.Options{Logger: quiet, Listen: listen, Dial: dial, Roots: x509.NewCertPool()}}
 	r.client = r.newClient((*http.Protocols).SetHTTP1)
 	return r
 }
