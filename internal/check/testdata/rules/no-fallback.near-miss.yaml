@@ -1,0 +1,7 @@
+services:
+  shop:
+    calls:
+      - to: reviews
+        optional: true
+        fallback: true
+  reviews: {}

@@ -1,0 +1,6 @@
+services:
+  shop:
+    calls:
+      - to: reviews
+        optional: true # warning: 100% of reviews's failures
+  reviews: {}

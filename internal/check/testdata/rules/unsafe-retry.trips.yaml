@@ -1,0 +1,50 @@
+services:
+  legacy:
+    plain: true
+    calls:
+      - to: payments
+        timeout: 1s
+        idempotent: false
+        retry: {attempts: 3, pause: 10ms, budget: {}} # error: run 3 times
+  shop: # curfew repeats only what was not sent, but its sidecar does not know
+    calls:
+      - {to: orders, idempotent: false, retry: {attempts: 3}}
+  payments: {}
+  orders: {}
+---
+apiVersion: networking.istio.io/v1
+kind: VirtualService
+metadata: {name: orders}
+spec:
+  hosts: [orders]
+  http:
+    - route: [{destination: {host: orders}}]
+      retries: {attempts: 1, retryOn: 5xx} # error: run 2 times
+---
+apiVersion: networking.istio.io/v1
+kind: DestinationRule
+metadata: {name: orders}
+spec:
+  host: orders
+  trafficPolicy:
+    retryBudget: {percent: 10}
+---
+apiVersion: networking.istio.io/v1
+kind: VirtualService
+metadata: {name: mail}
+spec:
+  hosts: [mail]
+  http:
+    - route: [{destination: {host: mail}}]
+      match: [{method: {exact: POST}}]
+      timeout: 1s
+      retries: {attempts: 3, retryOn: gateway-error} # error: run 4 times
+---
+apiVersion: networking.istio.io/v1
+kind: DestinationRule
+metadata: {name: mail}
+spec:
+  host: mail
+  trafficPolicy:
+    connectionPool: {tcp: {connectTimeout: 50ms}}
+    retryBudget: {percent: 10}
