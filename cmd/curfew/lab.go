@@ -45,10 +45,11 @@ type labFormat interface {
 }
 
 type labFlags struct {
-	list           bool
-	seed           uint64
-	format, clock  choice
-	config, report string
+	list          bool
+	seed          uint64
+	format, clock choice
+	config        []string
+	report        string
 }
 
 func newLabCommand() *cobra.Command {
@@ -70,7 +71,7 @@ func newLabCommand() *cobra.Command {
 	cmd.Flags().Uint64Var(&flags.seed, "seed", 1, "fixes arrivals and faults")
 	cmd.Flags().Var(&flags.format, "format", "how to print the results")
 	cmd.Flags().Var(&flags.clock, "clock", "run on sockets, or in virtual time, where possible")
-	cmd.Flags().StringVar(&flags.config, "config", "", "run the services of this curfew.yaml `file`")
+	cmd.Flags().StringArrayVar(&flags.config, "config", nil, "run the services of the curfew.yaml at `path`; repeat it to add manifests")
 	cmd.Flags().StringVar(&flags.report, "report", "", "also write a page of HTML, with charts, to this `file`")
 	cmd.MarkFlagsMutuallyExclusive("config", "clock")
 	cmd.MarkFlagsMutuallyExclusive("list", "report")
@@ -83,7 +84,7 @@ func (f labFlags) run(cmd *cobra.Command, names []string) error {
 			return runError{err}
 		}
 	}
-	if cmd.Flags().Changed("config") {
+	if len(f.config) > 0 {
 		return f.runConfig(cmd, names)
 	}
 	scenarios, err := scenario.Select(names...)

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/curfew-go/curfew/curfewconfig"
+	"github.com/curfew-go/curfew/internal/check"
 	"github.com/curfew-go/curfew/internal/lab"
 	"github.com/curfew-go/curfew/internal/lab/system"
 	"github.com/curfew-go/curfew/internal/report"
@@ -26,14 +27,19 @@ type systemRun struct {
 
 // runConfig runs the file's experiments, and sweeps the named services.
 func (f labFlags) runConfig(cmd *cobra.Command, services []string) error {
-	file, err := curfewconfig.Load(f.config)
+	name := strings.Join(f.config, ", ")
+	in, err := check.Read(f.config, cmd.InOrStdin())
 	if err != nil {
 		return runError{err}
 	}
-	s, err := system.New(file, services...)
+	checked, err := check.Run(in)
+	if err != nil {
+		return runError{err}
+	}
+	s, err := system.New(in.Config, checked.Graph, services...)
 	if err != nil {
 		if !errors.As(err, new(*curfewconfig.Error)) {
-			err = fmt.Errorf("%s: %w", f.config, err)
+			err = fmt.Errorf("%s: %w", name, err)
 		}
 		return runError{err}
 	}
@@ -45,13 +51,13 @@ func (f labFlags) runConfig(cmd *cobra.Command, services []string) error {
 	if err != nil {
 		return runError{err}
 	}
-	r := systemRun{file: f.config, seed: f.seed, system: s}
-	step := fmt.Sprintf("%s, about %s calls", f.config, system.Roughly(s.Calls()))
+	r := systemRun{file: name, seed: f.seed, system: s}
+	step := fmt.Sprintf("%s, about %s calls", name, system.Roughly(s.Calls()))
 	if r.report, err = f.runScenario(cmd, scenario, step); err != nil {
 		return err
 	}
 	r.written, r.swept = s.Results(r.report)
-	return f.finish(cmd, f.formatter().system(r), r.report.Met(), func() report.Page { return r.page(report.Page{}) })
+	return f.finish(cmd, f.formatter().system(r), r.report.Met(), func() report.Page { return r.page(checkPage(name, checked)) })
 }
 
 // verdict sums the run up in a sentence.
@@ -78,7 +84,7 @@ func (r systemRun) verdict() string {
 }
 
 func (r systemRun) method() string {
-	return fmt.Sprintf("Each fault lasts %v of virtual time, and the figures are of the requests sent meanwhile. "+
+	return fmt.Sprintf("Each fault lasts %v of virtual time, and the figures are of requests sent meanwhile. "+
 		"Without curfew, the timeouts and attempts in the file stay.", r.system.Duration)
 }
 

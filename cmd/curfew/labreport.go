@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/curfew-go/curfew/internal/lab"
@@ -12,7 +13,7 @@ import (
 )
 
 // checkReportPath finds the likely mistakes in --report before a long run.
-func checkReportPath(path, config string) error {
+func checkReportPath(path string, inputs []string) error {
 	if _, err := os.Stat(filepath.Dir(path)); err != nil {
 		return fmt.Errorf("--report: %w", err)
 	}
@@ -23,8 +24,10 @@ func checkReportPath(path, config string) error {
 	if target.IsDir() {
 		return fmt.Errorf("--report: %s is a directory", path)
 	}
-	if source, err := os.Stat(config); err == nil && os.SameFile(source, target) {
-		return fmt.Errorf("--report would overwrite %s", config)
+	for _, input := range inputs {
+		if source, err := os.Stat(input); err == nil && os.SameFile(source, target) {
+			return fmt.Errorf("--report would overwrite %s", input)
+		}
 	}
 	return nil
 }
@@ -50,8 +53,8 @@ func scenariosPage(reports []lab.Report, seed uint64) report.Page {
 
 // page adds the run to the checker's page on the same file.
 func (r systemRun) page(page report.Page) report.Page {
-	page.Title, page.Summary, page.Failed = r.file, r.verdict(), !r.report.Met()
-	page.Notes = append(page.Notes, r.system.Notes...)
+	page.Notes = slices.Concat([]string{"The checker: " + page.Summary}, page.Notes, r.system.Notes)
+	page.Summary, page.Failed = r.verdict(), !r.report.Met()
 	add := func(name, about string, results []system.Result) {
 		study := report.Study{Name: name, About: about}
 		for _, result := range results {

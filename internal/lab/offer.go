@@ -3,7 +3,6 @@ package lab
 import (
 	"context"
 	"net/http"
-	"sync"
 	"time"
 
 	"github.com/curfew-go/curfew"
@@ -28,15 +27,15 @@ func offerFrom(start time.Time, client *http.Client, plan []Request) Calls {
 // generator that falls behind hides no delay.
 func Send(ctx context.Context, start time.Time, plan []Request, send func(context.Context, Request) bool) Calls {
 	calls := make(Calls, len(plan))
-	var pending sync.WaitGroup
+	crew := NewCrew()
+	defer crew.Close()
 	for i, r := range plan {
 		due := start.Add(r.At)
 		time.Sleep(time.Until(due))
 		if ctx.Err() != nil {
-			pending.Wait()
 			return calls[:i]
 		}
-		pending.Go(func() {
+		crew.Go(func() {
 			ctx := curfew.WithPriority(ctx, r.Priority)
 			if r.Deadline > 0 {
 				var cancel context.CancelFunc
@@ -47,6 +46,5 @@ func Send(ctx context.Context, start time.Time, plan []Request, send func(contex
 			calls[i] = Call{Request: r, OK: ok, Took: time.Since(due)}
 		})
 	}
-	pending.Wait()
 	return calls
 }

@@ -8,7 +8,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/curfew-go/curfew"
 	"github.com/curfew-go/curfew/curfewconfig"
+	"github.com/curfew-go/curfew/internal/check"
 	"github.com/curfew-go/curfew/internal/lab"
 )
 
@@ -22,17 +24,18 @@ const (
 	longestDuration = time.Hour
 )
 
-// New returns the system that f describes. If services are named, the sweep is
-// of those, whatever the file says. It refuses a system that is too large.
-func New(f *curfewconfig.File, sweep ...string) (*System, error) {
+// New returns the system of the graph that the checker made of f. If services
+// are named, the sweep is of those, whatever the file says. It refuses a system
+// that is too large.
+func New(f *curfewconfig.File, g *check.Graph, sweep ...string) (*System, error) {
+	order, err := callersFirst(g)
+	if err != nil {
+		return nil, err
+	}
 	for _, name := range sweep {
 		if _, err := f.Service(name); err != nil {
 			return nil, err
 		}
-	}
-	order, err := callersFirst(f)
-	if err != nil {
-		return nil, err
 	}
 	p := planner{System: &System{Manner: lab.Heeds}, index: make(map[string]int, len(order))}
 	if f.Lab.IgnoreContext {
@@ -42,12 +45,13 @@ func New(f *curfewconfig.File, sweep ...string) (*System, error) {
 		p.index[s.Name] = i
 	}
 	for _, s := range order {
-		if s.Deadline > maxPatience {
-			return nil, errorAt(s.Source.At("deadline"), `the lab's callers wait 1h at most; give %s a shorter "deadline"`, s.Name)
+		if s.Config.Deadline > maxPatience {
+			return nil, errorAt(s.Config.Source.At("deadline"), `the lab's callers wait 1h at most; give %s a shorter "deadline"`, s.Name)
 		}
 		p.Services = append(p.Services, p.service(s))
 	}
 	p.assume()
+	p.note(p.ignored, "Admission, breakers, rate limits and hedges are not simulated for %s, where curfew does not run.")
 	if err := p.setDuration(f.Lab.Duration); err != nil {
 		return nil, err
 	}
@@ -69,58 +73,89 @@ func New(f *curfewconfig.File, sweep ...string) (*System, error) {
 	if err := p.checkSize(); err != nil {
 		return nil, err
 	}
+	p.Stop = stopFor(len(p.Experiments))
 	return p.System, nil
 }
 
 // callersFirst orders the services so that each precedes those that it calls.
-func callersFirst(f *curfewconfig.File) ([]*curfewconfig.Service, error) {
-	all := f.All()
-	if len(all) == 0 {
-		return nil, errors.New("there are no services to run")
+func callersFirst(g *check.Graph) (order []*check.Service, _ error) {
+	if len(g.Services) == 0 {
+		return nil, errors.New(`there are no services to run; manifests need a curfew.yaml with "services" beside them`)
 	}
-	callers := make(map[string]int)
-	for _, s := range all {
-		for _, c := range s.Calls {
-			callers[c.To]++
+	if i := slices.IndexFunc(g.Calls, (*check.Call).ClosesCycle); i >= 0 {
+		c := g.Calls[i]
+		return nil, errorAt(c.Config.Source, "the call from %s to %s closes a cycle, so no request would end; describe the inner visit as a service of its own",
+			c.From.Name, c.To.Name)
+	}
+	waiting := make(map[*check.Service]int) // its callers that are not yet placed
+	for _, s := range g.Services {
+		if waiting[s] = len(s.Callers); waiting[s] == 0 {
+			order = append(order, s)
 		}
 	}
-	order := slices.DeleteFunc(f.All(), func(s *curfewconfig.Service) bool { return callers[s.Name] > 0 })
 	for i := 0; i < len(order); i++ {
 		for _, c := range order[i].Calls {
-			if callers[c.To]--; callers[c.To] == 0 {
-				order = append(order, f.Services[c.To])
+			if waiting[c.To]--; waiting[c.To] == 0 {
+				order = append(order, c.To)
 			}
 		}
-	}
-	if len(order) < len(all) {
-		return nil, errors.New("the calls form a cycle, so no request would end; 'curfew check' shows where")
 	}
 	return order, nil
 }
 
-func (p *planner) service(s *curfewconfig.Service) Service {
+func (p *planner) service(node *check.Service) Service {
+	s := node.Config
 	service := Service{
 		Name: s.Name, Admission: admission{Admission: s.Admission}, Plain: s.Plain, PassesDeadline: s.PassesDeadline,
 		Rate: s.Rate, Patience: s.Deadline, Latency: s.Latency, ErrorRate: s.ErrorRate, Workers: s.Workers,
 	}
-	for _, c := range s.Calls {
+	if !node.Entry { // an overload's callers are like its usual ones
+		service.Patience = min(node.Budget, defaultPatience)
+	}
+	ignored := s.MaxConcurrent > 0 || s.MinTime > 0
+	for _, edge := range node.Calls {
+		c := edge.Config
+		call := Call{
+			To: p.index[c.To], Policy: policy{Policy: c.Policy}, Habit: habitOf(edge.Own), Times: edge.Times, FanOut: edge.FanOut,
+			Idempotent: c.Idempotent == nil || *c.Idempotent, Fallback: c.Fallback,
+		}
+		call.Habit.SendsDeadline = s.PassesDeadline
+		if edge.Route != nil {
+			call.Mesh = new(habitOf(&edge.Route.Layer))
+		}
+		ignored = ignored || c.Breaker != curfew.Breaker{} || c.RateLimit != nil || c.Hedge != nil
 		if !c.Parallel {
 			service.Stages = append(service.Stages, nil)
 		}
 		stage := &service.Stages[len(service.Stages)-1]
-		*stage = append(*stage, Call{
-			To: p.index[c.To], Policy: policy{Policy: c.Policy}, Habit: habitOf(s, c),
-			Times: max(c.Times, 1), FanOut: max(c.FanOut, 1),
-			Idempotent: c.Idempotent == nil || *c.Idempotent, Fallback: c.Fallback,
-		})
+		*stage = append(*stage, call)
+	}
+	if s.Plain && ignored {
+		p.ignored = append(p.ignored, s.Name)
 	}
 	return service
 }
 
-func habitOf(s *curfewconfig.Service, c *curfewconfig.Call) Habit {
-	h := Habit{Timeout: c.Timeout, AttemptTimeout: c.AttemptTimeout, Pause: c.Retry.Pause, MaxPause: c.Retry.MaxPause, NoJitter: c.NoJitter}
-	if !c.Retry.Off && (s.Plain || c.SafeToRepeat()) {
-		h.Retries = max(c.Retry.Attempts-1, 0)
+// habitOf returns what l does without curfew. Of curfew's own settings that
+// leaves what a team would write by hand: the timeouts, attempts and pauses in
+// the file.
+func habitOf(l *check.Layer) Habit {
+	timeout := func(limit check.Limit) time.Duration {
+		if limit.Value > forever {
+			return 0
+		}
+		return limit.Value
+	}
+	h := Habit{
+		Timeout: timeout(l.Timeout), AttemptTimeout: timeout(l.AttemptTimeout),
+		Pause: l.Pause.Value, MaxPause: l.MaxPause, Jitter: l.Backoff == check.Jittered,
+	}
+	// The lab's failures are 500s and timeouts, which narrower rules do not repeat.
+	if l.Repeats == check.Failures && (l.System != check.Curfew || l.Attempts.Written) {
+		h.Retries = l.Attempts.Value - 1
+	}
+	if l.System != check.Curfew {
+		h.Budget, h.MaxRetrying, h.MaxConcurrent = l.Budget.Value, l.MaxRetries, l.MaxConcurrent
 	}
 	return h
 }

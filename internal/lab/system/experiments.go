@@ -20,8 +20,9 @@ const (
 // A planner makes the experiments of a system whose services are known.
 type planner struct {
 	*System
-	index map[string]int
-	flows []float64 // on a normal day
+	index   map[string]int
+	flows   []float64 // on a normal day
+	ignored []string  // plain services with settings that only the engine has
 }
 
 // written adds an experiment from the file.

@@ -2,13 +2,14 @@ package system
 
 import (
 	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"go.uber.org/goleak"
 
-	"github.com/curfew-go/curfew/curfewconfig"
+	"github.com/curfew-go/curfew/internal/check"
 	"github.com/curfew-go/curfew/internal/lab"
 )
 
@@ -20,11 +21,22 @@ func TestMain(m *testing.M) {
 }
 
 func build(yaml string, sweep ...string) (*System, error) {
-	f, err := curfewconfig.Parse("curfew.yaml", []byte(yaml))
+	s, _, err := checkAndBuild(yaml, sweep...)
+	return s, err
+}
+
+// checkAndBuild reads a file as the program does, manifests included.
+func checkAndBuild(yaml string, sweep ...string) (*System, *check.Graph, error) {
+	in, err := check.Read([]string{"-"}, strings.NewReader(yaml))
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	return New(f, sweep...)
+	result, err := check.Run(in)
+	if err != nil {
+		return nil, nil, err
+	}
+	s, err := New(in.Config, result.Graph, sweep...)
+	return s, result.Graph, err
 }
 
 func mustBuild(t testing.TB, yaml string) *System {

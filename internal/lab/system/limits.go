@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"sync"
 	"time"
 )
 
@@ -18,13 +17,15 @@ const (
 	minRequestsToTell = 20 // during a fault
 )
 
-// What a trial may grow to, since a fault can multiply the calls without bound.
-// A trial that goes further is stopped.
-const (
-	maxInFlight       = 100_000
-	stopCallsInATrial = 20_000_000
-	stopCallsInARun   = 1_000_000_000 // shared evenly among the trials
-)
+// Stop says how far a trial may grow before it is stopped, since a fault can
+// multiply the calls without bound.
+type Stop struct{ Calls, InFlight int64 }
+
+// stopFor shares the calls of a whole run evenly among its trials.
+func stopFor(experiments int) Stop {
+	const inARun, inATrial, inFlight = 1_000_000_000, 20_000_000, 100_000
+	return Stop{Calls: int64(min(inATrial, inARun/(2*experiments))), InFlight: inFlight}
+}
 
 // size returns the requests from outside, and all the calls, in one trial of e.
 func (s *System) size(e Experiment) (requests, calls float64) {
@@ -79,24 +80,20 @@ func Roughly(n float64) string {
 	}
 }
 
-func (s *System) callsAllowed() int64 {
-	return int64(min(stopCallsInATrial, stopCallsInARun/max(1, 2*len(s.Experiments))))
-}
-
 var errRanAway = errors.New("it ran away")
 
 // count counts a call or a repeat, and reports whether the trial goes on.
 func (t *trial) count() bool {
-	if t.calls.Add(1) > t.mostCalls {
-		t.runAway("made more than %s calls", t.mostCalls)
+	if t.calls.Add(1) > t.Stop.Calls {
+		t.runAway("made more than %s calls", t.Stop.Calls)
 	}
 	return t.ctx.Err() == nil
 }
 
 // hold counts something that takes memory until leave, if the trial goes on.
 func (t *trial) hold() bool {
-	if t.inFlight.Add(1) > t.mostInFlight {
-		t.runAway("had more than %s calls and handlers waiting", t.mostInFlight)
+	if t.inFlight.Add(1) > t.Stop.InFlight {
+		t.runAway("had more than %s calls and handlers waiting", t.Stop.InFlight)
 	}
 	if t.ctx.Err() != nil {
 		t.leave()
@@ -111,11 +108,11 @@ func (t *trial) enter() bool { return t.count() && t.hold() }
 func (t *trial) leave() { t.inFlight.Add(-1) }
 
 // spawn runs f on a goroutine of its own, if the trial goes on.
-func (t *trial) spawn(group *sync.WaitGroup, f func()) bool {
+func (t *trial) spawn(f func()) bool {
 	if !t.hold() {
 		return false
 	}
-	group.Go(func() {
+	t.crew.Go(func() {
 		defer t.leave()
 		f()
 	})

@@ -37,13 +37,14 @@ func (o *outcome) record(w *lab.World) {
 const (
 	successFigure  = 0
 	degradedFigure = 1
+	loadFigure     = 4
 )
 
 // figures describes the requests that were sent during the fault. A trial that
 // ran away has none, and so meets no expectation.
 func (o *outcome) figures() []lab.Figure {
 	all := o.measured()
-	calls := all.Begun(o.fault)
+	calls := all.Begun(o.counted)
 	degraded := calls.Answered().Where(func(c lab.Call) bool { return o.degraded[c.ID] })
 	failed := calls.Where(func(c lab.Call) bool { return !c.OK })
 	want := o.Expect
@@ -76,7 +77,7 @@ func limit[T float64 | time.Duration](f lab.Figure, r lab.Relation, want *T, sca
 // the same requests make on a normal day. With no fault, it is of all services.
 func (o *outcome) amplification() (most float64) {
 	sent := make(map[string]float64)
-	for _, c := range o.calls.Begun(o.fault) {
+	for _, c := range o.calls.Begun(o.counted) {
 		if c.Method != extra {
 			sent[c.URL]++
 		}
@@ -87,10 +88,10 @@ func (o *outcome) amplification() (most float64) {
 	}
 	normal := o.flow(outside)
 	if len(o.Faults) == 0 {
-		return float64(o.load.During(o.fault)) / sum(normal)
+		return float64(o.load.During(o.counted)) / sum(normal)
 	}
 	for _, f := range o.Faults {
-		most = max(most, float64(o.servers[f.Service].load.During(o.fault))/normal[f.Service])
+		most = max(most, float64(o.servers[f.Service].load.During(o.counted))/normal[f.Service])
 	}
 	return most
 }

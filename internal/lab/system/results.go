@@ -18,7 +18,8 @@ type Result struct {
 
 // Results sorts a report on s's scenario into the experiments that were written
 // in the file, in their order, and those of the sweep. These come worst first:
-// by the requests lost with curfew, and then by those lost without it.
+// by the requests lost with curfew, and then by those lost without it. Ties go
+// by degraded answers, and then by load.
 func (s *System) Results(report lab.Report) (written, swept []Result) {
 	for i, e := range s.Experiments {
 		r := Result{Comparison: report.Cases[i], Faults: e.Faults}
@@ -31,13 +32,14 @@ func (s *System) Results(report lab.Report) (written, swept []Result) {
 			written = append(written, r)
 		}
 	}
-	// In whole percent, so that chance does not decide. NaN sorts first.
+	// In whole numbers, so that chance does not decide. NaN sorts first.
 	whole := math.Round
 	slices.SortStableFunc(swept, func(a, b Result) int {
 		return cmp.Or(
 			cmp.Compare(whole(a.Success().With), whole(b.Success().With)),
 			cmp.Compare(whole(a.Success().Without), whole(b.Success().Without)),
 			cmp.Compare(whole(b.Rows[degradedFigure].With), whole(a.Rows[degradedFigure].With)),
+			cmp.Compare(whole(b.Rows[loadFigure].Without), whole(a.Rows[loadFigure].Without)),
 		)
 	})
 	return written, swept

@@ -10,6 +10,7 @@ import (
 
 	"github.com/curfew-go/curfew"
 	"github.com/curfew-go/curfew/curfewconfig"
+	"github.com/curfew-go/curfew/internal/clock"
 	"github.com/curfew-go/curfew/internal/lab"
 )
 
@@ -17,6 +18,7 @@ import (
 type message struct {
 	curfew.Request
 	started func() // tells a tied caller that work has begun; may be nil
+	fickle  bool   // the caller may hang up before its deadline
 }
 
 // A reply is an answer, in the engine's terms. The zero value is a success.
@@ -60,16 +62,23 @@ func (s *server) receive(caller context.Context, m message) reply {
 		return failure()
 	}
 	deaf := s.Plain && !s.PassesDeadline
-	if !deaf && s.trial.Manner == lab.Heeds {
-		return s.admit(connection{caller}, m)
+	ctx := &connection{caller: caller}
+	switch {
+	case deaf:
+		ctx.caller, ctx.holds = s.trial.ctx, clock.Never
+	case !m.fickle:
+		ctx.holds = holdsUntil(caller)
 	}
+	if deaf || s.trial.Manner == lab.Ignores {
+		return s.admitApart(caller, ctx, m)
+	}
+	return s.admit(ctx, m)
+}
 
-	var ctx context.Context = connection{caller}
-	if deaf {
-		ctx = s.trial.ctx
-	}
+// admitApart serves a request that may outlive its caller's interest in it.
+func (s *server) admitApart(caller, ctx context.Context, m message) reply {
 	done := make(chan reply, 1)
-	if !s.trial.spawn(&s.trial.orphans, func() { done <- s.admit(ctx, m) }) {
+	if !s.trial.spawn(func() { done <- s.admit(ctx, m) }) {
 		return failure()
 	}
 	select {
@@ -103,9 +112,7 @@ func (s *server) admitPlainly(ctx context.Context, m message) reply {
 	if s.PassesDeadline && m.HasTimeout && (timeout == 0 || m.Timeout < timeout) {
 		timeout = max(m.Timeout, 1)
 	}
-	ctx, cancel := within(ctx, timeout)
-	defer cancel()
-	return s.handle(ctx, m)
+	return within(ctx, timeout, func(ctx context.Context) reply { return s.handle(ctx, m) })
 }
 
 // handle is the service's own code: it takes a worker, works, and makes its calls.
@@ -118,12 +125,10 @@ func (s *server) handle(ctx context.Context, m message) reply {
 		busy = s.trial.ctx
 	}
 	if s.workers != nil {
-		select {
-		case s.workers <- struct{}{}:
-			defer func() { <-s.workers }()
-		case <-busy.Done():
+		if !s.awaitWorker(busy) {
 			return failure()
 		}
+		defer func() { <-s.workers }()
 	}
 	if m.started != nil {
 		m.started()
@@ -141,6 +146,21 @@ func (s *server) handle(ctx context.Context, m message) reply {
 		r.degraded = r.degraded || got.degraded
 	}
 	return r
+}
+
+// awaitWorker queues for a worker, in order of arrival.
+func (s *server) awaitWorker(ctx context.Context) bool {
+	select {
+	case s.workers <- struct{}{}:
+		return true
+	default: // only a wait is worth a call to Done; see sleep
+	}
+	select {
+	case s.workers <- struct{}{}:
+		return true
+	case <-ctx.Done():
+		return false
+	}
 }
 
 // strikes returns the fault of the given kind that befalls a request now, if any.

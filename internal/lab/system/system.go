@@ -1,7 +1,7 @@
 // Package system runs the services of a curfew.yaml in the lab: on the engine's
 // gates and dependencies, in virtual time, with no protocol between them.
 //
-// [New] turns a file into a [System], whose experiments are the cases of a
+// [New] turns the checker's graph into a [System], whose experiments are the cases of a
 // [lab.Scenario] like any other.
 package system
 
@@ -22,6 +22,7 @@ type System struct {
 
 	Duration time.Duration // of each fault
 	Manner   lab.Manner
+	Stop     Stop
 
 	// Notes say what was assumed where the file is silent.
 	Notes []string `json:"-"`
@@ -49,24 +50,24 @@ type Service struct {
 type Call struct {
 	To     int // an index of Services
 	Policy policy
-	Habit  Habit // in place of Policy, where the caller has no curfew
+	Habit  Habit  // in place of Policy, where the caller has no curfew
+	Mesh   *Habit // what a manifest does to each attempt, in both trials
 
 	Times, FanOut        int // at least 1
 	Idempotent, Fallback bool
 }
 
-// A Habit is how a call is made without curfew. What is zero is not there.
+// A Habit is how something other than curfew makes a call. What is zero is not there.
 type Habit struct {
 	Timeout, AttemptTimeout time.Duration
+	SendsDeadline           bool
+	MaxConcurrent           int
 
 	Retries         int
-	Pause, MaxPause time.Duration // the window of the first pause, and of any
-	NoJitter        bool          // every pause is Pause
-	Budget          curfew.Budget
-
-	// Limits holds a bulkhead, a breaker or a rate limit of a mesh or another
-	// library. The engine stands in for those.
-	Limits *policy
+	Pause, MaxPause time.Duration
+	Jitter          bool    // pauses are drawn from a window that starts at Pause and doubles
+	Budget          float64 // the retries that a call earns
+	MaxRetrying     int     // the most retries in flight
 }
 
 // An Experiment is some faults at once.

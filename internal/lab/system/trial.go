@@ -1,10 +1,10 @@
 package system
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"math/rand/v2"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -25,20 +25,32 @@ type trial struct {
 	stop    context.CancelCauseFunc
 	start   time.Time
 	servers []*server
-	orphans sync.WaitGroup // requests that may outlive their callers
-	load    *lab.Meter     // of all services
+	crew    *lab.Crew
+	load    *lab.Meter // of all services
 
-	mostCalls, mostInFlight int64
-	calls, inFlight         atomic.Int64
+	calls, inFlight atomic.Int64
 }
 
 // phases are the spans of a trial.
-type phases struct{ before, fault, after lab.Span }
+type phases struct {
+	before, fault, after lab.Span
+
+	// counted leaves out the end of the fault, up to half, in which a request
+	// could succeed just by waiting for that end.
+	counted lab.Span
+}
 
 func (s *System) phasesOf(e Experiment) phases {
 	var p phases
 	p.before = lab.Span{To: s.Duration / 2}
 	p.fault = p.before.Then(s.Duration)
+	var longest time.Duration
+	for _, service := range s.Services {
+		if service.Rate > 0 {
+			longest = max(longest, min(service.Patience, cmp.Or(service.Admission.Timeout, forever)))
+		}
+	}
+	p.counted = p.before.Then(s.Duration - min(longest, s.Duration/2))
 	p.after = p.fault.Then(s.Duration)
 	if limit := e.Expect.Recovery; limit != nil {
 		p.after.To += *limit // so that a recovery at the limit can be seen to last
@@ -49,7 +61,7 @@ func (s *System) phasesOf(e Experiment) phases {
 // run builds the system in w, and sends it the experiment's traffic.
 func (s *System) run(w *lab.World, e Experiment) *outcome {
 	t := s.newTrial(w, e)
-	defer t.orphans.Wait()
+	defer t.crew.Close()
 	defer t.stop(nil)
 
 	plan := w.Plan(t.traffic()...)
@@ -74,8 +86,7 @@ func (s *System) run(w *lab.World, e Experiment) *outcome {
 }
 
 func (s *System) newTrial(w *lab.World, e Experiment) *trial {
-	t := &trial{System: s, Experiment: e, phases: s.phasesOf(e), start: time.Now(), load: lab.NewMeter()}
-	t.mostCalls, t.mostInFlight = s.callsAllowed(), maxInFlight
+	t := &trial{System: s, Experiment: e, phases: s.phasesOf(e), start: time.Now(), crew: lab.NewCrew(), load: lab.NewMeter()}
 	t.ctx, t.stop = context.WithCancelCause(w.Context())
 
 	t.servers = make([]*server, len(s.Services))
@@ -107,21 +118,6 @@ func (t *trial) newServer(service *Service, protected bool, seed uint64) *server
 		s.stages = append(s.stages, clients)
 	}
 	return s
-}
-
-func newClient(call *Call, from, to *server) *client {
-	c := &client{Call: call, from: from, to: to}
-	dependency := func(p policy) *curfew.Dependency {
-		p.Logger = silent
-		return curfew.NewDependency(to.Name, p.Policy)
-	}
-	if from.gate != nil {
-		c.dependency = dependency(call.Policy)
-		c.degradation = curfew.NewDegradation(to.Name, curfew.DegradationOptions{Logger: silent})
-	} else if call.Habit.Limits != nil {
-		c.limits = dependency(*call.Habit.Limits)
-	}
-	return c
 }
 
 // extra is the Method of the requests that make an overload. They are not measured.
@@ -169,22 +165,27 @@ func (t *trial) atOnce(n int, f func(int) reply) reply {
 	if n == 1 {
 		return f(0)
 	}
-	var (
-		running          sync.WaitGroup
+	var all struct {
 		failed, degraded atomic.Bool
-	)
-	for i := 0; i < n && t.ctx.Err() == nil; i++ {
-		t.spawn(&running, func() {
-			if r := f(i); !r.ok() {
-				failed.Store(true)
-			} else if r.degraded {
-				degraded.Store(true)
-			}
-		})
+		left             atomic.Int64
 	}
-	running.Wait()
-	if failed.Load() {
+	all.left.Store(int64(n))
+	done := make(chan struct{})
+	finish := func(r reply) {
+		all.failed.CompareAndSwap(false, !r.ok())
+		all.degraded.CompareAndSwap(false, r.degraded)
+		if all.left.Add(-1) == 0 {
+			close(done)
+		}
+	}
+	for i := range n - 1 {
+		if !t.spawn(func() { finish(f(i)) }) {
+			return failure()
+		}
+	}
+	finish(f(n - 1))
+	if <-done; all.failed.Load() {
 		return failure()
 	}
-	return reply{degraded: degraded.Load()}
+	return reply{degraded: all.degraded.Load()}
 }

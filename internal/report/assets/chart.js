@@ -73,7 +73,7 @@ function chartsOf(experiment) {
   const line = (tone, key, name, dashed) => ({tone, name, dashed, step: experiment[tone].step, values: experiment[tone][key]});
   const pair = key => [line('without', key, 'without'), line('with', key, 'with curfew')];
   const offered = {...line(experiment.with.step ? 'with' : 'without', 'offered', 'asked for', true), tone: 'offered'};
-  const percentiles = tone => [line(tone, 'p50', `p50 ${tone}`, true), line(tone, 'p99', `p99 ${tone}`)];
+  const percentiles = tone => [line(tone, 'p99', `p99 ${tone}`), line(tone, 'p50', 'p50', true)];
   return [
     chart(`Load on ${experiment.loadOn || 'the service'}, calls a second`, linearAxis, experiment.fault, pair('load')),
     chart('Goodput, answers a second', linearAxis, experiment.fault, [offered, ...pair('goodput')]),
