@@ -24,7 +24,7 @@ import (
 const ms = time.Millisecond
 
 func TestMain(m *testing.M) {
-	lab.RunIfChild([]lab.Scenario{counting, burning, crashing}, twice)
+	lab.RunIfChild([]lab.Scenario{counting, alike, burning, crashing}, twice)
 	goleak.VerifyTestMain(m)
 }
 
@@ -56,6 +56,8 @@ var burning = oneCase("burning", lab.Processor, func(w *lab.World) []lab.Figure 
 	calls := lab.Queue{Burn: true, Traffic: []lab.Traffic{burst}}.Run(w).Calls
 	return []lab.Figure{lab.Count("answered", len(calls.Answered())), lab.Count("cores", runtime.GOMAXPROCS(0))}
 })
+
+var alike = lab.Scenario{Name: "alike", Cases: slices.Repeat([]lab.Case{{Run: counting.Cases[0].Run, Baseline: "same"}}, 2)}
 
 var crashing = oneCase("crashing", lab.Room, func(*lab.World) []lab.Figure { panic("out of coffee") })
 
@@ -98,6 +100,17 @@ func TestRunComparesAProtectionWithNoneOnEitherClock(t *testing.T) {
 		if !slices.Equal(progress, []int{0, 1, 2}) {
 			t.Errorf("%s clock: progress = %v, want 0, 1, 2", clock, progress)
 		}
+	}
+}
+
+func TestProtectionsAndCasesShareAnUnprotectedTrial(t *testing.T) {
+	trials := 0
+	reports, err := lab.RunEach(t.Context(), alike, lab.Options{Protection: twice, Progress: func(_, total int) { trials = total }}, lab.Protection{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if first, second := reports[0].Cases[1].Rows[0], reports[1].Cases[1].Rows[0]; trials != 5 || first.Without != 1 || first.With != 2 || second.With != 1 {
+		t.Errorf("%d trials gave %+v and %+v, want 5 trials and 1, 2 and 1 calls", trials, first, second)
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"runtime"
+	"slices"
 	"sync"
 	"time"
 )
@@ -27,23 +28,45 @@ type Options struct {
 // Run runs each case of s without and with protection, every trial in a child
 // process; see [RunIfChild]. A missed target is not an error.
 func Run(ctx context.Context, s Scenario, opts Options) (Report, error) {
-	start := time.Now()
-	clock := s.Clock(opts.Clock)
+	reports, err := RunEach(ctx, s, opts)
+	if err != nil {
+		return Report{}, err
+	}
+	return reports[0], nil
+}
+
+// RunEach is like [Run], and also returns a report for each of the others, which
+// are compared with the same unprotected trials.
+func RunEach(ctx context.Context, s Scenario, opts Options, others ...Protection) ([]Report, error) {
+	start, clock := time.Now(), s.Clock(opts.Clock)
+	protections := append([]Protection{opts.Protection}, others...)
 	var jobs []job
-	for i := range s.Cases {
+	plain, protected := make([]int, len(s.Cases)), make([]int, len(s.Cases)) // places in jobs
+	for i, c := range s.Cases {
 		trial := &trialJob{Scenario: s.Name, Input: s.Input, Case: i, Clock: clock, Seed: opts.Seed}
-		jobs = append(jobs, job{Trial: trial}, job{Trial: trial, Protection: opts.Protection.Name})
+		if first := slices.IndexFunc(s.Cases[:i], c.SharesBaseline); first >= 0 {
+			plain[i] = plain[first]
+		} else {
+			plain[i], jobs = len(jobs), append(jobs, job{Trial: trial})
+		}
+		protected[i] = len(jobs)
+		for _, p := range protections {
+			jobs = append(jobs, job{Trial: trial, Protection: p.Name})
+		}
 	}
 	results, err := runTrials(ctx, jobs, s.parallelism(clock), opts.Progress)
 	if err != nil {
-		return Report{}, fmt.Errorf("scenario %s: %w", s.Name, err)
+		return nil, fmt.Errorf("scenario %s: %w", s.Name, err)
 	}
 
-	report := Report{Scenario: s, Clock: clock, Took: time.Since(start)}
-	for i, c := range s.Cases {
-		report.Cases = append(report.Cases, Compare(c.Name, results[2*i], results[2*i+1]))
+	reports := make([]Report, len(protections))
+	for p := range reports {
+		reports[p] = Report{Scenario: s, Clock: clock, Took: time.Since(start)}
+		for i, c := range s.Cases {
+			reports[p].Cases = append(reports[p].Cases, Compare(c.Name, results[plain[i]], results[protected[i]+p]))
+		}
 	}
-	return report, nil
+	return reports, nil
 }
 
 // parallelism is how many trials can run at once without disturbing each other.

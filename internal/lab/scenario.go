@@ -32,6 +32,15 @@ type Case struct {
 	// Run builds and loads the system. It returns the same figures, in the
 	// same order, whatever the world's protection and clock.
 	Run func(*World) []Figure
+
+	// Baseline, if set, is shared by the cases of a scenario that differ only
+	// under protection. Their unprotected trial is run once.
+	Baseline string
+}
+
+// SharesBaseline reports whether c and other have the same unprotected trial.
+func (c Case) SharesBaseline(other Case) bool {
+	return c.Baseline != "" && c.Baseline == other.Baseline
 }
 
 // Needs says what a scenario asks of the machine, and so how it runs.

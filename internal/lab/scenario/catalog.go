@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/curfew-go/curfew/internal/lab"
+	"github.com/curfew-go/curfew/internal/spelling"
 )
 
 // All returns every scenario: the classic experiments, then those under stress.
@@ -45,40 +46,16 @@ func Select(names ...string) ([]lab.Scenario, error) {
 // unknown suggests a scenario whose name is a typo or two away from the given
 // one, or begins with it.
 func unknown(name string, all []lab.Scenario) error {
-	typed := strings.ToLower(name)
-	nearest, least := "", min(len(typed)/2, 2)+1
+	var names []string
 	for _, s := range all {
-		d := editDistance(typed, s.Name)
-		if len(typed) > 2 && strings.HasPrefix(s.Name, typed) {
-			d = 0
-		}
-		if d < least {
-			nearest, least = s.Name, d
-		}
+		names = append(names, s.Name)
 	}
-	if nearest == "" {
+	nearest, ok := spelling.Nearest(name, names)
+	if i := slices.IndexFunc(names, func(known string) bool { return strings.HasPrefix(known, name) }); i >= 0 && len(name) > 2 {
+		nearest, ok = names[i], true
+	}
+	if !ok {
 		return fmt.Errorf("unknown scenario %q", name)
 	}
 	return fmt.Errorf("unknown scenario %q; did you mean %q?", name, nearest)
-}
-
-// editDistance counts the bytes to insert, delete or replace to turn a into b.
-func editDistance(a, b string) int {
-	row := make([]int, len(b)+1)
-	for j := range row {
-		row[j] = j
-	}
-	for i := range len(a) {
-		diagonal := row[0]
-		row[0]++
-		for j := range len(b) {
-			replace := diagonal
-			if a[i] != b[j] {
-				replace++
-			}
-			diagonal = row[j+1]
-			row[j+1] = min(replace, row[j]+1, row[j+1]+1)
-		}
-	}
-	return row[len(b)]
 }

@@ -22,8 +22,8 @@ func fanout() lab.Scenario {
 		With:    "A call that is slower than nearly all others is sent again, and the first answer wins.",
 		Needs:   lab.Room,
 		Cases: []lab.Case{
-			{Name: "a learned delay", Run: func(w *lab.World) []lab.Figure { return runFanout(w, 0) }},
-			{Name: "a delay of 10 ms", Run: func(w *lab.World) []lab.Figure { return runFanout(w, 10*ms) }},
+			{Name: "a learned delay", Baseline: "no hedges", Run: func(w *lab.World) []lab.Figure { return runFanout(w, 0) }},
+			{Name: "a delay of 10 ms", Baseline: "no hedges", Run: func(w *lab.World) []lab.Figure { return runFanout(w, 10*ms) }},
 		},
 	}
 }

@@ -7,12 +7,6 @@ import (
 )
 
 func mixed() lab.Scenario {
-	var cases []lab.Case
-	for _, kind := range callerKinds {
-		cases = append(cases, inBothManners(kind.name+", ", func(w *lab.World, m lab.Manner) []lab.Figure {
-			return runMixed(w, m, kind.Callers)
-		})...)
-	}
 	return lab.Scenario{
 		Name:    "mixed",
 		Summary: "Overload, with deadlines from 30 ms to 2 s",
@@ -20,7 +14,7 @@ func mixed() lab.Scenario {
 		Without: "Workers take up requests that have too little time left to finish. Handlers that ignore their context never catch up.",
 		With:    "Admission passes over a request whose deadline cannot cover the work. It cannot see the deadline of a caller that only hangs up, so those rows have no target.",
 		Needs:   lab.Room,
-		Cases:   cases,
+		Cases:   forAllCallers("", runMixed),
 	}
 }
 

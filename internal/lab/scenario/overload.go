@@ -9,12 +9,9 @@ import (
 func overload() lab.Scenario {
 	var cases []lab.Case
 	for _, multiple := range []float64{2, 5, 10} {
-		for _, kind := range callerKinds {
-			prefix := fmt.Sprintf("%v×, %s, ", multiple, kind.name)
-			cases = append(cases, inBothManners(prefix, func(w *lab.World, m lab.Manner) []lab.Figure {
-				return runOverload(w, m, kind.Callers, multiple)
-			})...)
-		}
+		cases = append(cases, forAllCallers(fmt.Sprintf("%v×, ", multiple), func(w *lab.World, m lab.Manner, c lab.Callers) []lab.Figure {
+			return runOverload(w, m, c, multiple)
+		})...)
 	}
 	return lab.Scenario{
 		Name:    "overload",

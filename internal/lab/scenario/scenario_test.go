@@ -86,13 +86,18 @@ func TestScenariosMeetTheirTargets(t *testing.T) {
 			if len(symptoms[s.Name]) == 0 {
 				t.Error("no symptom says what goes wrong without protection")
 			}
+			plain := make([]lab.Result, len(s.Cases))
 			for i, c := range s.Cases {
 				if testing.Short() && i > 0 {
 					break
 				}
 				t.Run(c.Name, func(t *testing.T) {
-					t.Parallel()
-					rows := lab.Compare(c.Name, simulate(t, c, lab.Protection{}), simulate(t, c, lab.Curfew())).Rows
+					if first := slices.IndexFunc(s.Cases[:i], c.SharesBaseline); first >= 0 && plain[first].Figures != nil {
+						plain[i] = plain[first]
+					} else {
+						plain[i] = simulate(t, c, lab.Protection{})
+					}
+					rows := lab.Compare(c.Name, plain[i], simulate(t, c, lab.Curfew())).Rows
 					checkTargets(t, rows)
 					checkSymptoms(t, rows, symptoms[s.Name], i)
 				})

@@ -45,11 +45,17 @@ func fullLoad() lab.Traffic {
 	return lab.Traffic{URL: lab.WorkURL, Rate: capacity, Work: lab.Fixed(work), Deadline: lab.Fixed(deadline)}
 }
 
-// callerKinds are callers that send their deadline, and ones that only hang up.
-var callerKinds = []struct {
-	name string
-	lab.Callers
-}{
-	{"deadline", lab.Callers{}},
-	{"hang-up", lab.Callers{Plain: true}},
+// forAllCallers returns cases with callers that send their deadline and with
+// ones that only hang up, each for both manners of handler.
+func forAllCallers(prefix string, run func(*lab.World, lab.Manner, lab.Callers) []lab.Figure) (cases []lab.Case) {
+	for _, kind := range []string{"deadline", "hang-up"} {
+		for _, m := range manners {
+			cases = append(cases, lab.Case{
+				Name:     prefix + kind + ", " + string(m),
+				Run:      func(w *lab.World) []lab.Figure { return run(w, m, lab.Callers{Plain: kind == "hang-up"}) },
+				Baseline: prefix + string(m), // plain net/http sends no deadline either way
+			})
+		}
+	}
+	return cases
 }
