@@ -44,6 +44,7 @@ type dependency struct {
 	calls                     results
 	attempts                  tally[curfew.Outcome]
 	retries, hedges, openings atomic.Int64
+	hedgeWins, wouldRefuse    rising
 }
 
 func newCallMetrics(m *meter, maxNames int) *callMetrics {
@@ -98,14 +99,13 @@ func (m *callMetrics) collect(o metric.Observer) {
 		d.observe(o, m.retries, d.retries.Load())
 		d.observe(o, m.hedges, d.hedges.Load())
 		d.observe(o, m.openings, d.openings.Load())
-		if sources := d.sources.live(); len(sources) > 0 {
-			m.collectState(o, d, sources)
-		}
+		m.collectState(o, d)
 	}
 }
 
 // collectState adds up the dependencies of one name, and gives their least budget.
-func (m *callMetrics) collectState(o metric.Observer, d *dependency, sources []*curfew.Dependency) {
+func (m *callMetrics) collectState(o metric.Observer, d *dependency) {
+	sources := d.sources.live()
 	var breakers tally[curfew.BreakerState]
 	total := curfew.Stats{RetryTokens: math.Inf(1)}
 	for _, source := range sources {
@@ -118,14 +118,17 @@ func (m *callMetrics) collectState(o metric.Observer, d *dependency, sources []*
 		total.HedgeWins += s.HedgeWins
 		total.Replicas = append(total.Replicas, s.Replicas...)
 	}
+	d.observe(o, m.wouldRefuse, d.wouldRefuse.follow(total.WouldRefuse))
+	d.observe(o, m.hedgeWins, d.hedgeWins.follow(total.HedgeWins))
+	if len(sources) == 0 {
+		return
+	}
 	for state, n := range breakers.counts(breakerStates) {
 		d.observe(o, m.breaker, min(n, 1), stateKey.String(state.String()))
 	}
 	d.observe(o, m.budget, int64(total.RetryTokens))
 	d.observe(o, m.inFlight, int64(total.InFlight))
 	d.observe(o, m.waiting, int64(total.Waiting))
-	d.observe(o, m.wouldRefuse, int64(total.WouldRefuse))
-	d.observe(o, m.hedgeWins, int64(total.HedgeWins))
 	if all := len(total.Replicas); all > 0 {
 		inUse := len(slices.DeleteFunc(total.Replicas, func(r curfew.ReplicaStats) bool { return r.LeftOut }))
 		d.observe(o, m.replicas, int64(inUse), stateKey.String("in-use"))

@@ -2,6 +2,7 @@ package curfewotel
 
 import (
 	"context"
+	"sync"
 
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/attribute"
@@ -38,7 +39,10 @@ func (m *meter) gauge(name, unit, description string) metric.Int64Observable {
 }
 
 func (m *meter) register(collectors ...func(metric.Observer)) {
+	var collecting sync.Mutex // a provider may have several readers
 	m.registration = handled(m.RegisterCallback(func(_ context.Context, o metric.Observer) error {
+		collecting.Lock()
+		defer collecting.Unlock()
 		for _, collect := range collectors {
 			collect(o)
 		}

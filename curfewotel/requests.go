@@ -27,6 +27,8 @@ type server struct {
 	labels
 	sources watched[curfew.Gate]
 	routes  *nameTable[route]
+
+	wouldRefuse rising
 }
 
 type route struct {
@@ -74,13 +76,12 @@ func (m *requestMetrics) collect(o metric.Observer) {
 		for r := range s.routes.all() {
 			r.requests.observe(o, m.requests, &r.labels, requestReasons)
 		}
-		if gates := s.sources.live(); len(gates) > 0 {
-			m.collectState(o, s, gates)
-		}
+		m.collectState(o, s)
 	}
 }
 
-func (m *requestMetrics) collectState(o metric.Observer, s *server, gates []*curfew.Gate) {
+func (m *requestMetrics) collectState(o metric.Observer, s *server) {
+	gates := s.sources.live()
 	var total curfew.GateStats
 	for _, gate := range gates {
 		stats := gate.Stats()
@@ -89,8 +90,11 @@ func (m *requestMetrics) collectState(o metric.Observer, s *server, gates []*cur
 		total.Waiting += stats.Waiting
 		total.WouldRefuse += stats.WouldRefuse
 	}
+	s.observe(o, m.wouldRefuse, s.wouldRefuse.follow(total.WouldRefuse))
+	if len(gates) == 0 {
+		return
+	}
 	s.observe(o, m.limit, int64(total.Limit))
 	s.observe(o, m.inFlight, int64(total.InFlight))
 	s.observe(o, m.waiting, int64(total.Waiting))
-	s.observe(o, m.wouldRefuse, int64(total.WouldRefuse))
 }

@@ -42,6 +42,17 @@ func (t *tally[E]) counts(expected []E) iter.Seq2[E, int64] {
 	}
 }
 
+// A rising total follows a sum of its sources' counts, but does not fall when a
+// source is dropped: that would read as a restart, and be counted all over again.
+// Collection locks.
+type rising struct{ total, last uint64 }
+
+func (r *rising) follow(sum uint64) int64 {
+	r.total += sum - min(sum, r.last)
+	r.last = sum
+	return int64(r.total)
+}
+
 // results counts how calls or requests have ended.
 type results struct {
 	ok     atomic.Int64

@@ -92,6 +92,23 @@ func TestDroppedDependencyLeavesTheGaugesAndKeepsItsCounts(t *testing.T) {
 	}
 }
 
+func TestCountersDoNotFallWhenADependencyIsDropped(t *testing.T) {
+	r := newRig(t, curfewotel.Options{})
+	p := r.Policy(curfew.Policy{ObserveOnly: true, RateLimit: &curfew.RateLimit{PerSecond: 0.001}})
+	kept, dropped := curfew.NewDependency("a", p), curfew.NewDependency("a", p)
+	for _, d := range []*curfew.Dependency{kept, kept, dropped, dropped} {
+		_, _ = curfew.Do(t.Context(), d, succeed)
+	}
+	r.want(map[string]float64{"calls.would_refuse{dependency=a}": 2})
+	runtime.KeepAlive(dropped)
+
+	runtime.GC()
+	r.want(map[string]float64{"calls.would_refuse{dependency=a}": 2})
+	_, _ = curfew.Do(t.Context(), kept, succeed)
+	r.want(map[string]float64{"calls.would_refuse{dependency=a}": 3})
+	runtime.KeepAlive(kept)
+}
+
 func TestHedgesAndReplicas(t *testing.T) {
 	inBubble(t, func(r *rig) {
 		d := curfew.NewDependency("a", r.Policy(curfew.Policy{Hedge: &curfew.Hedge{Delay: 10 * ms}}))
