@@ -38,8 +38,16 @@ func (e *exchange) Watching() {}
 
 // Interrupted implements [lookout.Owner].
 func (e *exchange) Interrupted() {
-	if e.stopping = e.link.Load(); e.stopping != nil {
-		e.stopping.HandleCancel(e)
+	l := e.link.Load()
+	if l == nil {
+		return
+	}
+	e.stopping = l
+	unread := l.reader.Load() == e.attempt && !l.reading.Load()
+	l.HandleCancel(e)
+	// The engine frees unread results itself only if e was watched before it ended.
+	if unread {
+		_ = e.attempt.End(curfew.Verdict{})
 	}
 }
 

@@ -41,6 +41,7 @@ type link struct {
 
 	calling atomic.Bool                    // a session holds it
 	reader  atomic.Pointer[curfew.Attempt] // whose results are being read
+	reading atomic.Bool                    // and that waits for the server
 	writer  atomic.Pointer[curfew.Attempt] // whose rows are being copied
 	severed atomic.Bool                    // closed behind pgx's back
 
@@ -94,6 +95,8 @@ func (l *link) NetConn() net.Conn { return l.Conn }
 
 func (l *link) Read(p []byte) (int, error) {
 	if a := l.reader.Load(); a != nil {
+		l.reading.Store(true)
+		defer l.reading.Store(false)
 		a.Reading(true)
 		defer a.Reading(false)
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -13,6 +14,7 @@ import (
 	"github.com/curfew-go/curfew"
 	"github.com/curfew-go/curfew/curfewpgx"
 	"github.com/curfew-go/curfew/internal/adaptertest"
+	"github.com/curfew-go/curfew/internal/lookout"
 	"github.com/curfew-go/curfew/internal/testserver"
 )
 
@@ -113,18 +115,22 @@ func TestUnreadRowsHoldASlotUntilTheirContextEnds(t *testing.T) {
 	t.Parallel()
 	d := newDatabase(t)
 	pool := newPool(t, d.url, curfew.Policy{})
-	ctx, cancel := context.WithCancel(t.Context())
-	defer cancel()
-	rows, err := pool.Query(ctx, stallingRows)
-	must(t, err)
-	if n := pool.Dependency().Stats().InFlight; n != 1 {
-		t.Errorf("%d calls are in flight, want 1", n)
+	must(t, pool.Ping(t.Context())) // connects, so that a query can be left before it is watched
+	for _, age := range []time.Duration{0, 0, 0, 2 * lookout.Delay} {
+		ctx, cancel := context.WithCancel(t.Context())
+		rows, err := pool.Query(ctx, stallingRows)
+		must(t, err)
+		t.Cleanup(rows.Close)
+		if n := pool.Dependency().Stats().InFlight; n != 1 {
+			t.Errorf("%d calls are in flight, want 1", n)
+		}
+		time.Sleep(age)
+		cancel()
+		d.awaitIdle()
+		adaptertest.Eventually(t, "the slot is free", func() bool { return pool.Dependency().Stats().InFlight == 0 })
+		rows.Close()
+		adaptertest.WantError(t, rows.Err(), curfew.ReasonCanceled)
 	}
-	cancel()
-	d.awaitIdle()
-	adaptertest.Eventually(t, "the slot is free", func() bool { return pool.Dependency().Stats().InFlight == 0 })
-	rows.Close()
-	adaptertest.WantError(t, rows.Err(), curfew.ReasonCanceled)
 }
 
 func TestUnclosedRowsInATransaction(t *testing.T) {
