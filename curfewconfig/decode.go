@@ -24,6 +24,10 @@ func (d *decoder) decode(s Source, key string, v reflect.Value) {
 	case t.Kind() == reflect.Struct && !isText(t):
 		d.structure(s, key, v)
 	case s.node.Kind == yamldoc.Null:
+		// A variable that was not set leaves this, and a default would hide it.
+		if s.node.Text == "" && !d.lenient && t.Kind() != reflect.Map && t.Kind() != reflect.Slice {
+			d.add(s, "%s has no value; write %s, or leave it out", key, describe(t))
+		}
 	case t.Kind() == reflect.Map:
 		d.mapping(s, key, v)
 	case t.Kind() == reflect.Slice:
@@ -40,10 +44,11 @@ func (d *decoder) decode(s Source, key string, v reflect.Value) {
 // pointer reads a setting that is off unless it is written.
 func (d *decoder) pointer(s Source, key string, v reflect.Value) {
 	switch {
-	case s.node.Kind != yamldoc.Null:
-		d.element(s, key, v)
-	case s.node.Text == "" && v.Type().Elem().Kind() == reflect.Struct && !d.lenient:
+	case s.node.Kind == yamldoc.Null && (s.node.Text != "" || d.lenient):
+	case s.node.Kind == yamldoc.Null && v.Type().Elem().Kind() == reflect.Struct:
 		d.add(s, `%[1]s has no value; write "%[1]s: {}" to turn it on, or "%[1]s: null" to leave it off`, key)
+	default:
+		d.element(s, key, v)
 	}
 }
 
@@ -72,6 +77,7 @@ func (d *decoder) structure(s Source, key string, v reflect.Value) {
 		f, known := l.fields[entry.Key]
 		switch {
 		case known:
+			d.once(s, entry)
 			d.decode(s.child(entry), entry.Key, v.FieldByIndex(f.Index))
 		case d.lenient || d.full():
 		case v.Type() == reflect.TypeFor[File]() && strings.HasPrefix(entry.Key, "x-"): // a place for anchors
@@ -89,9 +95,19 @@ func (d *decoder) mapping(s Source, key string, v reflect.Value) {
 	t := v.Type()
 	v.Set(reflect.MakeMapWithSize(t, len(s.node.Entries)))
 	for _, entry := range s.node.Entries {
+		if t.Elem() != sourceType { // which is not read yet, and may never be
+			d.once(s, entry)
+		}
 		element := reflect.New(t.Elem()).Elem()
 		d.element(s.child(entry), entry.Key, element)
 		v.SetMapIndex(reflect.ValueOf(entry.Key).Convert(t.Key()), element)
+	}
+}
+
+// once notes a key of the mapping s that is written twice.
+func (d *decoder) once(s Source, e yamldoc.Entry) {
+	if s.place = e.Twice; s.place.Line > 0 {
+		d.add(s, "the key %q is already written on line %d; keep one", clip(e.Key), e.Line)
 	}
 }
 

@@ -126,11 +126,11 @@ type Call struct {
 	// Parallel starts the call together with the one before it, not after it.
 	Parallel bool
 
-	// Times is how often the call is made in turn, as in a loop. Zero means 1.
+	// Times is how often the call is made in turn, as in a loop. Left out, it is 1.
 	Times int
 
 	// FanOut is how many such calls are made at once, as to shards. All are
-	// waited for. Zero means 1.
+	// waited for. Left out, it is 1.
 	FanOut int
 
 	// Idempotent says whether the operation is safe to repeat.

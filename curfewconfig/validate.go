@@ -72,8 +72,10 @@ func (c *Call) validate(v *validator, caller *Service) {
 	v.engine(at, c.Policy.Validate())
 	c.Proxy.validate(v, at.At("proxy"))
 	v.require(c.Name == c.To || isName(c.Name), at, "name", "must be 1 to 253 bytes of printable text")
-	v.require(c.Times >= 0 && c.Times <= maxCopies, at, "times", "must be between 1 and 1,000,000")
-	v.require(c.FanOut >= 0 && c.FanOut <= maxCopies, at, "fanOut", "must be between 1 and 1,000,000")
+	// To Istio, zero attempts are no retries. To the engine they would be three.
+	v.require(c.Retry.Attempts != 0 || !at.Has("retry", "attempts"), at.At("retry"), "attempts", `includes the first, so it cannot be 0; for no retries write "off: true"`)
+	v.require(c.Times > 0 && c.Times <= maxCopies || !at.Has("times"), at, "times", "must be between 1 and 1,000,000")
+	v.require(c.FanOut > 0 && c.FanOut <= maxCopies || !at.Has("fanOut"), at, "fanOut", "must be between 1 and 1,000,000")
 	v.require(caller.Plain || !c.NoJitter, at, "noJitter", `is for a service with "plain: true"; curfew always draws its pauses at random`)
 	v.waivers(c.Waive)
 }

@@ -56,11 +56,12 @@ func (f *checkFlags) run(cmd *cobra.Command, paths []string) error {
 	if len(paths) == 0 {
 		return errors.New("name a file or a folder to check, or - for standard input")
 	}
-	in, err := check.Read(paths, cmd.InOrStdin())
-	if err != nil {
-		return runError{err}
+	if f.report != "" {
+		if err := checkReportPath(f.report, paths); err != nil {
+			return runError{err}
+		}
 	}
-	result, err := check.Run(in)
+	result, err := check.Run(paths, cmd.InOrStdin())
 	if err != nil {
 		return runError{err}
 	}

@@ -28,15 +28,11 @@ type systemRun struct {
 // runConfig runs the file's experiments, and sweeps the named services.
 func (f labFlags) runConfig(cmd *cobra.Command, services []string) error {
 	name := strings.Join(f.config, ", ")
-	in, err := check.Read(f.config, cmd.InOrStdin())
+	checked, err := check.Run(f.config, cmd.InOrStdin())
 	if err != nil {
 		return runError{err}
 	}
-	checked, err := check.Run(in)
-	if err != nil {
-		return runError{err}
-	}
-	s, err := system.New(in.Config, checked.Graph, services...)
+	s, err := system.New(checked.Graph, services...)
 	if err != nil {
 		if !errors.As(err, new(*curfewconfig.Error)) {
 			err = fmt.Errorf("%s: %w", name, err)

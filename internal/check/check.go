@@ -1,13 +1,14 @@
 // Package check finds timeouts and retries that are each reasonable, but fail
 // as a system.
 //
-// [Read] gathers curfew.yaml and manifests, and [Run] joins them into a [Graph],
-// works out what each service gets and causes, and applies the [Rules]. All of
-// it takes time in proportion to the calls, however many paths they make.
+// [Run] joins curfew.yaml and manifests into a [Graph], works out what each
+// service gets and causes, and applies the [Rules]. All of it takes time in
+// proportion to the calls, however many paths they make.
 package check
 
 import (
 	"cmp"
+	"io"
 	"slices"
 
 	"github.com/curfew-go/curfew/curfewconfig"
@@ -24,13 +25,18 @@ type Result struct {
 	Notes    []string  // what was skipped or assumed
 }
 
-// Run judges the input. It fails only on a waiver or a route that names nothing.
-func Run(in *Input) (*Result, error) {
+// Run judges files, folders and, for "-", stdin. It fails if they hold nothing
+// to check, since a build that checks nothing should not pass.
+func Run(paths []string, stdin io.Reader) (*Result, error) {
+	in, err := read(paths, stdin)
+	if err != nil {
+		return nil, err
+	}
 	graph, notes, err := newGraph(in)
 	if err != nil {
 		return nil, err
 	}
-	j, err := newJudge(graph, in.Routes)
+	j, err := newJudge(graph, in.routes)
 	if err != nil {
 		return nil, err
 	}
@@ -41,7 +47,7 @@ func Run(in *Input) (*Result, error) {
 	slices.SortStableFunc(j.findings, func(a, b Finding) int {
 		return cmp.Or(cmp.Compare(a.rank(), b.rank()), cmp.Compare(a.At.File, b.At.File), cmp.Compare(a.At.Line, b.At.Line))
 	})
-	return &Result{graph, in.Routes, j.findings, slices.Concat(in.Notes, notes, j.notes)}, nil
+	return &Result{graph, in.routes, j.findings, slices.Concat(in.notes, notes, j.notes)}, nil
 }
 
 // A Tally counts findings. A waived one counts only as waived.
@@ -84,7 +90,7 @@ type Finding struct {
 	Rule     string
 	Severity Severity
 	At       Position
-	Path     []string // services, outermost first; [Gap] stands for the middle of a long one
+	Path     []string // services, outermost first; "…" stands for the middle of a long one
 
 	Message, Arithmetic, Fix string
 

@@ -2,6 +2,7 @@ package check
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 	"time"
 
@@ -118,6 +119,35 @@ func (x policyIndex) apply(l *Layer, to Host, subset string, port int) {
 			l.ConnectTimeout = limitAt(connect, pool.Source, "tcp", "connectTimeout")
 		}
 	}
+}
+
+// addImpliedRoutes adds Istio's default route to each host that has a
+// DestinationRule and no route of its own inside the mesh.
+func (m *manifests) addImpliedRoutes(routes []*Route, policies policyIndex) ([]*Route, error) {
+	mesh := make(routeIndex)
+	for _, r := range routes {
+		mesh.add(r, r.Hosts)
+	}
+	for _, rule := range m.destinationRules {
+		waivers, err := rule.waivers()
+		if err != nil {
+			return nil, err
+		}
+		host := hostOf(rule.Spec.Host, rule.Metadata.Namespace)
+		routed := slices.ContainsFunc(mesh[host.Name], func(r hostRoute) bool { return r.host.sharesNamespace(host) })
+		if routed || host.Name == "" || strings.HasPrefix(host.Name, "*") {
+			continue
+		}
+		at := rule.Source.At("spec", "host")
+		r := &Route{
+			Layer: m.istioDefaults(at), At: at.Position(), Resource: rule.String(),
+			Hosts: []Host{host}, Backends: []Host{host}, implied: true, waivers: waivers,
+		}
+		policies.apply(&r.Layer, host, "", 0)
+		mesh.add(r, r.Hosts)
+		routes = append(routes, r)
+	}
+	return routes, nil
 }
 
 // poolFor returns the pool of a port. Settings for a port inherit nothing.

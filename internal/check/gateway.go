@@ -84,11 +84,7 @@ func (m *manifests) gatewayRoutes(policies policyIndex) (routes []*Route, err er
 		}
 		for _, rule := range resource.Spec.Rules {
 			if r := m.gatewayRoute(shared, rule, namespace, byIstio); len(r.Backends) > 0 {
-				port := 0
-				if len(rule.BackendRefs) > 0 {
-					port = rule.BackendRefs[0].Port
-				}
-				policies.apply(&r.Layer, r.Backends[0], "", port)
+				policies.apply(&r.Layer, r.Backends[0], "", rule.BackendRefs[0].Port)
 				routes = append(routes, r)
 			}
 		}
@@ -120,7 +116,9 @@ func (m *manifests) gatewayRoute(r Route, rule httpRule, namespace string, byIst
 		r.Attempts = Setting[int]{1 + int(retries), rule.Source.At("retry", "attempts").Position(), true}
 		r.AttemptTimeout, r.Repeats, r.Backoff = none, Unavailable, AtLeast
 		r.Pause = Setting[time.Duration]{time.Duration(retry.Backoff), rule.Source.At("retry", "backoff").Position(), retry.Backoff > 0}
-		if slices.ContainsFunc(retry.Codes, func(code int) bool { return code >= 500 }) {
+		// The API counts an attempt's timeout as a connection error. Istio does not.
+		timesOut := !byIstio && rule.Timeouts.BackendRequest != nil && *rule.Timeouts.BackendRequest > 0
+		if timesOut || slices.ContainsFunc(retry.Codes, func(code int) bool { return code >= 500 }) {
 			r.Repeats = Failures
 		}
 	}
@@ -135,6 +133,6 @@ func (m *manifests) gatewayRoute(r Route, rule httpRule, namespace string, byIst
 			r.AttemptTimeout = limit
 		}
 	}
-	r.Unspecified = !byIstio && !r.Timeout.Written
+	r.unspecified = !byIstio && !r.Timeout.Written
 	return &r
 }

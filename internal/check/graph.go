@@ -10,6 +10,7 @@ import (
 // A Graph is the services and their calls, with the figures predicted for them.
 // A service is taken to do its own work first, and then to make its calls.
 type Graph struct {
+	Config   *curfewconfig.File
 	Services []*Service // in the order in which they were written
 	Calls    []*Call
 
@@ -119,10 +120,10 @@ func (c *Call) Attempts() int {
 	return attempts
 }
 
-func newGraph(in *Input) (g *Graph, notes []string, err error) {
-	g = new(Graph)
+func newGraph(in *input) (g *Graph, notes []string, err error) {
+	g = &Graph{Config: in.config}
 	byName := make(map[string]*Service)
-	for _, config := range in.Config.All() {
+	for _, config := range in.config.All() {
 		s := &Service{Name: config.Name, Config: config}
 		byName[s.Name], g.Services = s, append(g.Services, s)
 	}
@@ -131,7 +132,7 @@ func newGraph(in *Input) (g *Graph, notes []string, err error) {
 			g.connect(s, byName[config.To], config)
 		}
 	}
-	if notes, err = attachRoutes(g, in.Routes); err != nil {
+	if notes, err = attachRoutes(g, in.routes); err != nil {
 		return nil, nil, err
 	}
 	g.sort()

@@ -12,11 +12,7 @@ func try(text string, paths ...string) (*check.Result, error) {
 	if paths == nil {
 		paths = []string{"-"}
 	}
-	in, err := check.Read(paths, strings.NewReader(text))
-	if err != nil {
-		return nil, err
-	}
-	return check.Run(in)
+	return check.Run(paths, strings.NewReader(text))
 }
 
 // run checks the paths or, with none, the text.

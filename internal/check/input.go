@@ -12,20 +12,17 @@ import (
 	"github.com/curfew-go/curfew/curfewconfig"
 )
 
-// Stdin is the name of standard input in positions.
-const Stdin = "<stdin>"
+// stdinName stands for standard input in positions.
+const stdinName = "<stdin>"
 
-// An Input is a system as its files describe it. To judge a file that is
-// already loaded, set Config alone.
-type Input struct {
-	Config *curfewconfig.File // with no services if there were only manifests
-	Routes []*Route
-	Notes  []string // what was skipped
+// An input is a system as its files describe it.
+type input struct {
+	config *curfewconfig.File // with no services if there were only manifests
+	routes []*Route
+	notes  []string // what was skipped
 }
 
-// Read reads files, folders and, for "-", stdin. It fails if they hold nothing
-// to check, since a build that checks nothing should not pass.
-func Read(paths []string, stdin io.Reader) (*Input, error) {
+func read(paths []string, stdin io.Reader) (*input, error) {
 	r := reader{seen: make(map[string]bool)}
 	for _, path := range paths {
 		if err := r.path(path, stdin); err != nil {
@@ -45,7 +42,7 @@ func Read(paths []string, stdin io.Reader) (*Input, error) {
 		const nothing = "found no services, VirtualService, DestinationRule or HTTPRoute in "
 		return nil, errors.New(strings.Join(append([]string{nothing + strings.Join(paths, ", ")}, r.notes...), "\n"))
 	}
-	return &Input{config, routes, r.notes}, nil
+	return &input{config, routes, r.notes}, nil
 }
 
 type reader struct {
@@ -57,7 +54,7 @@ type reader struct {
 
 func (r *reader) path(path string, stdin io.Reader) error {
 	if path == "-" {
-		return r.stream(Stdin, stdin, true)
+		return r.stream(stdinName, stdin, true)
 	}
 	info, err := os.Stat(path)
 	switch {

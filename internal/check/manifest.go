@@ -113,5 +113,8 @@ func (m *manifests) routes() ([]*Route, error) {
 		return nil, err
 	}
 	gateway, err := m.gatewayRoutes(policies)
-	return append(istio, gateway...), err
+	if err != nil {
+		return nil, err
+	}
+	return m.addImpliedRoutes(append(istio, gateway...), policies)
 }

@@ -23,13 +23,12 @@ type Route struct {
 	Gateways []string // so do requests through these
 	Backends []Host
 
-	// Unspecified says that the Gateway API leaves the timeout to the implementation.
-	Unspecified bool
-
-	delay   time.Duration     // injected as a fault
-	waivers map[string]string // reasons, by rule
-	calls   []*Call           // that take the route
-	guarded bool              // every caller has a timeout of curfew's
+	unspecified bool              // the Gateway API leaves the timeout to the implementation
+	implied     bool              // it is Istio's default, for a DestinationRule
+	delay       time.Duration     // injected as a fault
+	waivers     map[string]string // reasons, by rule
+	calls       []*Call           // that take the route
+	guarded     bool              // every caller has a timeout of curfew's
 }
 
 // A Match is one kind of request that a [Route] takes.
@@ -203,7 +202,7 @@ func (s *Service) takeRoutes(inMesh, fromGateways []*Route) error {
 		if routes == nil {
 			routes = inMesh
 		}
-		if routes == nil && c.From.Config.Plain {
+		if (routes == nil || routes[0].implied) && c.From.Config.Plain && fromGateways != nil {
 			routes = fromGateways
 		}
 		if err := c.take(routes); err != nil {

@@ -2,8 +2,8 @@ package check
 
 import "slices"
 
-// Gap stands for the services left out of a long path.
-const Gap = "…"
+// gap stands for the services left out of a long path.
+const gap = "…"
 
 // maxShown is the most steps of a path that a finding lists. Without it, the
 // findings of a long chain would grow with the square of its length.
@@ -29,7 +29,7 @@ func (t *trail) steps() (steps []string) {
 		steps = append(steps, t.last)
 	}
 	if t != nil {
-		steps = append(steps[:maxShown-2], Gap, t.first)
+		steps = append(steps[:maxShown-2], gap, t.first)
 	}
 	slices.Reverse(steps)
 	return steps
@@ -40,5 +40,5 @@ func abridge(path []string) []string {
 	if len(path) <= maxShown {
 		return slices.Clone(path)
 	}
-	return append([]string{path[0], Gap}, path[len(path)-maxShown+2:]...)
+	return append([]string{path[0], gap}, path[len(path)-maxShown+2:]...)
 }

@@ -44,3 +44,17 @@ func significant(x float64) string {
 }
 
 func percent(share float64) string { return significant(100*share) + "%" }
+
+// keys holds what a system calls its settings.
+type keys struct{ timeout, attemptTimeout, connectTimeout, attempts string }
+
+func (s System) keys() keys {
+	switch s {
+	case Istio:
+		return keys{"timeout", "retries.perTryTimeout", "connectionPool.tcp.connectTimeout in a DestinationRule", "retries.attempts"}
+	case GatewayAPI:
+		return keys{"timeouts.request", "timeouts.backendRequest", "connectionPool.tcp.connectTimeout in a DestinationRule", "retry.attempts"}
+	default:
+		return keys{"timeout", "attemptTimeout", "connectTimeout", "retry.attempts"}
+	}
+}

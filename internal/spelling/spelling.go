@@ -12,7 +12,10 @@ func Fold(word string) string { return separators.Replace(strings.ToLower(word))
 // Nearest returns the first of the known words that are closest to word, if
 // they are close enough for a slip of the hand.
 func Nearest(word string, known []string) (nearest string, ok bool) {
-	word = Fold(word)
+	const longest = 256 // the work grows with the square of the length
+	if word = Fold(word); len(word) > longest {
+		return "", false
+	}
 	least := min(max(len(word)/3, 1), 3) + 1
 	for _, candidate := range known {
 		folded := Fold(candidate)

@@ -1,14 +1,18 @@
 package yamldoc
 
 import (
-	"slices"
 	"strings"
 	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
 )
 
-const mergeKey = "<<"
+const (
+	mergeKey = "<<"
+
+	// A long text counts as several values, since each alias of it is parsed anew.
+	bytesPerValue = 16
+)
 
 // A builder makes the Nodes of one input, and counts what they would cost to walk.
 type builder struct {
@@ -54,7 +58,7 @@ func (b *builder) fill(n *Node, content []*yaml.Node) error {
 		case n.Kind == List:
 			n.Entries = append(n.Entries, Entry{Place: Place{from.Line, from.Column}, Value: value})
 		case key != nil:
-			n.Entries, key = append(n.Entries, Entry{key.Place, key.Text, value}), nil
+			n.Entries, key = append(n.Entries, Entry{Place: key.Place, Key: key.Text, Value: value}), nil
 		case value.Kind == Mapping:
 			return errorAt(n.Place, "%s", templateFix)
 		case value.Kind == List:
@@ -78,7 +82,7 @@ func (b *builder) finish(n *Node) error {
 	if strings.ContainsRune(n.Text, utf8.RuneError) {
 		return errorAt(n.Place, "this text is not UTF-8; save the file as UTF-8")
 	}
-	n.size = 1
+	n.size = 1 + len(n.Text)/bytesPerValue
 	for _, e := range n.Entries {
 		n.size += e.Value.size
 		n.depth = max(n.depth, e.Value.depth+1)
@@ -94,20 +98,25 @@ func (b *builder) finish(n *Node) error {
 	return b.count(n.Place, 1)
 }
 
-// merge replaces each "<<" with the entries that it brings and n lacks. It
-// refuses a key that is written twice, since tools disagree on which one wins.
+// merge replaces each "<<" with the entries that it brings and n lacks, and
+// leaves one entry for each key.
 func merge(n *Node) error {
 	var merges []Entry
-	seen := make(map[string]int, len(n.Entries))
-	for _, e := range n.Entries {
+	written, index := n.Entries, make(map[string]int, len(n.Entries))
+	n.Entries = written[:0]
+	add := func(e Entry) (first int, twice bool) {
+		if first, twice = index[e.Key]; !twice {
+			index[e.Key], n.Entries = len(n.Entries), append(n.Entries, e)
+		}
+		return first, twice
+	}
+	for _, e := range written {
 		if e.Key == mergeKey {
 			merges = append(merges, e)
-		} else if line, twice := seen[e.Key]; twice {
-			return errorAt(e.Place, "the key %.60q is already written on line %d; keep one", e.Key, line)
+		} else if first, twice := add(e); twice {
+			n.Entries[first].Twice = e.Place
 		}
-		seen[e.Key] = e.Line
 	}
-	n.Entries = slices.DeleteFunc(n.Entries, func(e Entry) bool { return e.Key == mergeKey })
 	for _, m := range merges {
 		sources := []Entry{m}
 		if m.Value.Kind == List {
@@ -118,10 +127,7 @@ func merge(n *Node) error {
 				return errorAt(m.Place, `"<<" merges mappings, as in "<<: *defaults", not %s`, source.Value.Kind)
 			}
 			for _, e := range source.Value.Entries {
-				if _, ok := seen[e.Key]; !ok {
-					seen[e.Key] = e.Line
-					n.Entries = append(n.Entries, e)
-				}
+				add(e)
 			}
 		}
 	}

@@ -52,6 +52,10 @@ type Entry struct {
 	Place
 	Key   string
 	Value *Node
+
+	// Twice is where the key is written again, if it is. Tools disagree on which
+	// one wins, but Helm's output has such keys in places that nobody reads.
+	Twice Place
 }
 
 // Find returns the entry of a mapping with the given key, or that of a list with

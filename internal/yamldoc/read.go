@@ -51,7 +51,10 @@ func Read(r io.Reader) ([]*Node, error) {
 	}
 }
 
-var parserMessage = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`)
+var (
+	parserMessage = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`)
+	unknownAnchor = regexp.MustCompile(`^unknown anchor '(.*)' referenced`)
+)
 
 const templateFix = `"{{" marks a template; render it first, as with "helm template"`
 
@@ -61,6 +64,10 @@ func syntaxError(err error, data []byte) error {
 	line, _ := strconv.Atoi(m[1]) // zero if there is none
 	if strings.Contains(m[2], "exceeded max depth") {
 		return tooDeep(Place{Line: line})
+	}
+	if anchor := unknownAnchor.FindStringSubmatch(m[2]); anchor != nil {
+		before, _, _ := bytes.Cut(data, []byte("*"+anchor[1]))
+		return errorAt(Place{Line: 1 + bytes.Count(before, []byte("\n"))}, "the alias *%.60[1]s has no anchor &%.60[1]s above it", anchor[1])
 	}
 	// The parser names the line where the broken value began, or the one before.
 	number := 0

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/curfew-go/curfew"
-	"github.com/curfew-go/curfew/curfewconfig"
 	"github.com/curfew-go/curfew/internal/check"
 	"github.com/curfew-go/curfew/internal/lab"
 )
@@ -24,10 +23,10 @@ const (
 	longestDuration = time.Hour
 )
 
-// New returns the system of the graph that the checker made of f. If services
-// are named, the sweep is of those, whatever the file says. It refuses a system
-// that is too large.
-func New(f *curfewconfig.File, g *check.Graph, sweep ...string) (*System, error) {
+// New returns the system of the checker's graph. If services are named, the sweep
+// is of those, whatever the file says. It refuses a system that is too large.
+func New(g *check.Graph, sweep ...string) (*System, error) {
+	f := g.Config
 	order, err := callersFirst(g)
 	if err != nil {
 		return nil, err

@@ -27,15 +27,11 @@ func build(yaml string, sweep ...string) (*System, error) {
 
 // checkAndBuild reads a file as the program does, manifests included.
 func checkAndBuild(yaml string, sweep ...string) (*System, *check.Graph, error) {
-	in, err := check.Read([]string{"-"}, strings.NewReader(yaml))
+	result, err := check.Run([]string{"-"}, strings.NewReader(yaml))
 	if err != nil {
 		return nil, nil, err
 	}
-	result, err := check.Run(in)
-	if err != nil {
-		return nil, nil, err
-	}
-	s, err := New(in.Config, result.Graph, sweep...)
+	s, err := New(result.Graph, sweep...)
 	return s, result.Graph, err
 }
 

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"math"
 	"time"
+
+	"github.com/curfew-go/curfew/internal/check"
 )
 
 // What a system may ask for, counted as on a normal day. [New] refuses more.
@@ -70,7 +72,7 @@ func (s *System) checkSize() error {
 func Roughly(n float64) string {
 	switch {
 	case n < 1e6:
-		return fmt.Sprintf("%.0f", n)
+		return check.Count(math.Round(n))
 	case n < 999e6:
 		return fmt.Sprintf("%.3g million", n/1e6)
 	case n < 999e9:

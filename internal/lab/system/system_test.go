@@ -157,7 +157,7 @@ func TestNobodyWaitsPastATimeout(t *testing.T) {
 
 func TestATrialThatRunsAwayIsStoppedAndMeetsNothing(t *testing.T) {
 	for want, yaml := range map[string]string{
-		"made more than 5000 calls": `
+		"made more than 5,000 calls": `
   a: {rate: 20, plain: true, calls: [{to: b, retry: {attempts: 1000000000}}]}
   b: {}`,
 		"had more than 500 calls and handlers waiting": `

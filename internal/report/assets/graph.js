@@ -108,7 +108,7 @@ class Graph {
       svg('title', {}, [names, call.detail].filter(Boolean).join('\n')),
       svg('path', {class: 'wire', d: path}),
       svg('path', {class: 'head', d: `M${end.x} ${end.y - 3.5}l7 3.5l-7 3.5z`}),
-      labelled && forward && arrivals.length <= 3 && call.detail && svg('text', {class: 'small', x: end.x - 3, y: end.y - 3}, call.detail));
+      labelled && forward && arrivals.length <= 3 && call.detail && svg('text', {class: 'small', x: end.x - 3, y: end.y - 5}, call.detail));
   }
 }
 
