@@ -309,11 +309,13 @@ func (c *call) fail(err *Error, last *result) error {
 	// Retrying is the job of this hop, so the ones above are told not to.
 	overloaded := last.Spent || err.Reason == ReasonBulkheadFull || err.Reason == ReasonRateLimited
 	if err.Reason != ReasonCanceled && (overloaded || c.s.retries()) {
-		if c.request != nil {
+		// But if one attempt took the time that a caller gave, only that caller can retry.
+		ranOut := !overloaded && c.attempts == 1 && c.left() < err.Elapsed/4
+		if c.request != nil && (!ranOut || !c.request.callerSet(c.deadline().at)) {
 			c.request.spent.Store(true)
 		}
 		// An outer DoIdempotent may know to be safe what this call could not repeat.
-		if c.outer != nil && (overloaded || c.attempts == 0 || c.safeToRepeat(last)) {
+		if c.outer != nil && (!ranOut || c.deadline().at < c.outer.limit.at) && (overloaded || c.attempts == 0 || c.safeToRepeat(last)) {
 			c.outer.spent.Store(true)
 		}
 	}

@@ -85,6 +85,46 @@ func TestMayHaveRunSticksAcrossAttempts(t *testing.T) {
 	})
 }
 
+func TestAnAttemptTimeoutAboveStillLeadsToARetry(t *testing.T) {
+	bubble(t, "nested", func(t *testing.T) {
+		outer := curfew.NewDependency("outer", curfew.Policy{AttemptTimeout: 100 * ms})
+		for _, tc := range []struct {
+			inner curfew.Policy
+			want  int
+		}{
+			{curfew.Policy{Breaker: curfew.Breaker{Off: true}}, 3},
+			{curfew.Policy{Timeout: 50 * ms}, 1}, // its own limit, so its own failure
+		} {
+			inner, runs := curfew.NewDependency("inner", tc.inner), 0
+			outer.ForceClosed()
+			_ = callIdempotent(t.Context(), outer, func(ctx context.Context) (int, error) {
+				return curfew.DoIdempotent(ctx, inner, counted(&runs, hang))
+			})
+			wantEqual(t, "runs", runs, tc.want)
+		}
+	})
+	bubble(t, "across a hop", func(t *testing.T) {
+		for _, tc := range []struct {
+			admission curfew.Admission
+			policy    curfew.Policy
+			spent     bool
+		}{
+			{spent: false},
+			{admission: curfew.Admission{Timeout: 50 * ms}, spent: true},
+			{policy: curfew.Policy{Timeout: 50 * ms}, spent: true},
+			{policy: curfew.Policy{AttemptTimeout: 60 * ms}, spent: true},
+		} {
+			ticket, err := curfew.NewGate(tc.admission).Admit(t.Context(), curfew.Request{Timeout: 100 * ms, HasTimeout: true})
+			if err != nil {
+				t.Fatal(err)
+			}
+			_ = callIdempotent(ticket.Context(), curfew.NewDependency("d", tc.policy), hang)
+			wantEqual(t, "spent", ticket.Spent(), tc.spent)
+			ticket.End(false)
+		}
+	})
+}
+
 func TestNestedCallsRetryAtOneLayer(t *testing.T) {
 	for name, tc := range map[string]struct {
 		inner            curfew.Retry

@@ -98,6 +98,12 @@ func (t *Ticket) currentLimit() limit {
 	return t.limit()
 }
 
+// callerSet reports whether a deadline is the one that the request's caller gave.
+func (t *Ticket) callerSet(deadline clock.Instant) bool {
+	l := t.currentLimit()
+	return l.option == optionCaller && deadline >= l.at
+}
+
 func (t *Ticket) outlivesDeadline() bool { return t.ctx.Expiry() > t.reported }
 
 // postpone sets later limits, unless the request has expired.
