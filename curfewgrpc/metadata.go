@@ -44,8 +44,8 @@ func outgoing(a *curfew.Attempt, deadline time.Time) announcing {
 	}
 	// A priority in the metadata may have been copied from a stranger's request,
 	// so it can lower that of the context but not raise it.
-	if priority == curfew.PriorityNormal {
-		priority = min(priority, priorityIn(given))
+	if priority == curfew.PriorityNormal && len(given) > 0 {
+		priority = min(priority, curfew.Priority(wire.ParsePriority(given[0])))
 	}
 	if delete(md, priorityKey); priority != curfew.PriorityNormal {
 		md.Set(priorityKey, priority.String())
@@ -61,15 +61,6 @@ type announcing struct {
 }
 
 func (a *announcing) Deadline() (time.Time, bool) { return a.deadline, !a.deadline.IsZero() }
-
-func priorityIn(values []string) curfew.Priority {
-	for _, p := range [...]curfew.Priority{curfew.PriorityLow, curfew.PriorityCritical} {
-		if len(values) > 0 && strings.EqualFold(values[0], p.String()) {
-			return p
-		}
-	}
-	return curfew.PriorityNormal
-}
 
 // headerOf returns md as package wire reads it. It leaves out the keys that
 // every call has, so that most calls need no header at all.

@@ -99,9 +99,9 @@ func (s *Server) read(ctx context.Context, method string) (curfew.Request, curfe
 
 	md, _ := metadata.FromIncomingContext(ctx)
 	if h := headerOf(md); h != nil {
-		r.Timeout, r.HasTimeout = wire.Timeout(h)
-		r.Priority, r.Voucher = priorityIn(h[wire.Priority]), h.Get(wire.Voucher)
-		r.Repeat = wire.IsRepeat(h) || wire.IsGRPCRepeat(h)
+		signals := wire.Read(h)
+		r.Timeout, r.HasTimeout, r.Repeat = signals.Timeout, signals.HasTimeout, signals.Repeat
+		r.Priority, r.Voucher = curfew.Priority(signals.Priority), signals.Voucher
 	}
 	// grpc-go has turned grpc-timeout into the deadline of ctx.
 	if deadline, ok := ctx.Deadline(); ok {

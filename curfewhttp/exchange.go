@@ -4,7 +4,6 @@ import (
 	"context"
 	"io"
 	"net/http"
-	"net/http/httptrace"
 	"time"
 
 	"github.com/curfew-go/curfew"
@@ -121,13 +120,14 @@ func (x *exchange) outgoing(a *curfew.Attempt, w *watch) *http.Request {
 		ctx = w.guard(ctx, x.host.http1.Load())
 	}
 	out := &w.request
-	*out = *x.req.WithContext(httptrace.WithClientTrace(ctx, w.hooks()))
+	w.traced.Context, w.traced.watch = ctx, w
+	*out = *x.req.WithContext(&w.traced)
 	out.Header = make(http.Header, len(x.req.Header)+1)
 	asked := curfew.PriorityNormal
 	for key, values := range x.req.Header {
 		switch key {
 		case wire.Priority:
-			asked = priorityIn(x.req.Header)
+			asked = curfew.Priority(wire.ParsePriority(first(x.req.Header, key)))
 		case wire.Tied: // it was meant for this hop
 		default:
 			out.Header[key] = values

@@ -67,17 +67,19 @@ func (s *Server) Drain(ctx context.Context) error { return s.gate.Drain(ctx) }
 
 // ServeHTTP implements [http.Handler].
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	signals := wire.Read(r.Header)
 	in := curfew.Request{
-		Route:    s.routes.Load().match(r),
-		Method:   r.Method,
-		Voucher:  first(r.Header, wire.Voucher),
-		Priority: priorityIn(r.Header),
-		Repeat:   wire.IsRepeat(r.Header) || wire.IsGRPCRepeat(r.Header),
-		Peer:     r.RemoteAddr,
-		Upload:   hasBody(r) && r.ContentLength != 0 && !hasSmallBody(r),
-		Stream:   asksForStream(r),
+		Route:      s.routes.Load().match(r),
+		Method:     r.Method,
+		Timeout:    signals.Timeout,
+		HasTimeout: signals.HasTimeout,
+		Priority:   curfew.Priority(signals.Priority),
+		Repeat:     signals.Repeat,
+		Voucher:    signals.Voucher,
+		Peer:       r.RemoteAddr,
+		Upload:     hasBody(r) && r.ContentLength != 0 && !hasSmallBody(r),
+		Stream:     asksForStream(r),
 	}
-	in.Timeout, in.HasTimeout = wire.Timeout(r.Header)
 	in.Kind = s.kindOf(r, in.Route)
 	body := newRequestBody(r)
 	ticket, err := s.gate.Admit(r.Context(), in)
@@ -87,7 +89,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 
-	if len(r.Header[wire.Tied]) > 0 {
+	if signals.Tied {
 		sayStarted(w, r)
 	}
 	rw := newResponse(w, r, body, ticket)

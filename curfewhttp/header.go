@@ -3,9 +3,6 @@ package curfewhttp
 import (
 	"net/http"
 	"strings"
-
-	"github.com/curfew-go/curfew"
-	"github.com/curfew-go/curfew/internal/wire"
 )
 
 // first is Header.Get for a key that is already canonical.
@@ -14,17 +11,6 @@ func first(h http.Header, key string) string {
 		return values[0]
 	}
 	return ""
-}
-
-func priorityIn(h http.Header) curfew.Priority {
-	switch value := first(h, wire.Priority); {
-	case strings.EqualFold(value, curfew.PriorityLow.String()):
-		return curfew.PriorityLow
-	case strings.EqualFold(value, curfew.PriorityCritical.String()):
-		return curfew.PriorityCritical
-	default:
-		return curfew.PriorityNormal
-	}
 }
 
 const eventStream = "text/event-stream"

@@ -24,17 +24,16 @@ func (s *Server) kindOf(r *http.Request, route string) string {
 func pathTemplate(path string) string {
 	const maxSegments, maxLength = 6, 120
 	path = path[:min(len(path), maxLength)]
-	template, segments := make([]byte, 0, maxLength+maxSegments), 0
-	for segment := range strings.SplitAfterSeq(path, "/") {
-		name, more := strings.CutSuffix(segment, "/")
-		if isIdentifier(name) {
+	template := make([]byte, 0, maxLength+maxSegments)
+	for segments, rest, more := 0, path, true; more && segments <= maxSegments; segments++ {
+		if segments > 0 {
+			template = append(template, '/')
+		}
+		var name string
+		if name, rest, more = strings.Cut(rest, "/"); isIdentifier(name) {
 			name = "*"
 		}
 		template = append(template, name...)
-		if segments++; !more || segments > maxSegments {
-			break
-		}
-		template = append(template, '/')
 	}
 	if string(template) == path {
 		return path // spares an allocation
@@ -49,7 +48,9 @@ func isIdentifier(segment string) bool {
 	for _, c := range []byte(segment) {
 		if '0' <= c && c <= '9' {
 			digits++
+		} else if c == '@' {
+			return true
 		}
 	}
-	return digits > 1 || digits == 1 && len(segment) == 1 || strings.Contains(segment, "@")
+	return digits > 1 || digits == 1 && len(segment) == 1
 }

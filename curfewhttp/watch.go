@@ -15,6 +15,7 @@ import (
 type watch struct {
 	attempt  *curfew.Attempt
 	pooled   bool
+	traced   tracedContext
 	trace    httptrace.ClientTrace
 	request  http.Request
 	timeout  [1]string

@@ -99,9 +99,3 @@ func pushback(values []string) (pause time.Duration, paced, stop bool) {
 	}
 	return time.Duration(ms) * time.Millisecond, true, false
 }
-
-// IsGRPCRepeat reports whether h says that a gRPC client is retrying above.
-func IsGRPCRepeat(h http.Header) bool {
-	earlier, ok := whole(h.Get(GRPCPreviousAttempts), 1)
-	return ok && earlier > 0
-}

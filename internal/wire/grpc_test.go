@@ -45,14 +45,6 @@ func TestGRPCTrailers(t *testing.T) {
 	}
 }
 
-func TestIsGRPCRepeat(t *testing.T) {
-	for value, want := range map[string]bool{"": false, "0": false, "-1": false, "x": false, "1": true, "4": true} {
-		if got := IsGRPCRepeat(header(GRPCPreviousAttempts, value)); got != want {
-			t.Errorf("%q previous attempts: repeat = %v, want %v", value, got, want)
-		}
-	}
-}
-
 func FuzzGRPCPushback(f *testing.F) {
 	for _, seed := range []string{"", "0", "250", "-1", "2147483648", "1e3"} {
 		f.Add(seed)

@@ -24,33 +24,63 @@ const (
 	RetryNo       = "no"
 )
 
-// Timeout returns the shortest time that h announces in any dialect. Malformed
-// values are ignored.
-func Timeout(h http.Header) (shortest time.Duration, found bool) {
-	for _, dialect := range dialects {
-		for _, value := range h[dialect.header] {
-			// A proxy may have folded repeated headers into one.
-			for part := range strings.SplitSeq(value, ",") {
-				if d, ok := dialect.parse(strings.TrimSpace(part)); ok && (!found || d < shortest) {
-					shortest, found = d, true
-				}
+// Signals is what a request's headers say to admission.
+type Signals struct {
+	// Timeout is the shortest time announced in any dialect, if HasTimeout.
+	Timeout    time.Duration
+	HasTimeout bool
+
+	Repeat   bool // curfew, Envoy or gRPC is retrying above
+	Tied     bool
+	Priority int8 // a curfew.Priority
+	Voucher  string
+}
+
+// Read returns the signals in h, and ignores malformed values. One pass over the
+// usual handful of headers costs less than a lookup for each that it knows.
+func Read(h http.Header) (s Signals) {
+	for name, values := range h {
+		if len(values) == 0 {
+			continue
+		}
+		switch name {
+		case TimeoutMs, "Connect-Timeout-Ms":
+			s.shorten(values, milliseconds)
+		case "X-Envoy-Expected-Rq-Timeout-Ms", "X-Envoy-Upstream-Rq-Timeout-Ms", "X-Yataxi-Client-Timeoutms":
+			s.shorten(values, millisecondsOrNone)
+		case "Grpc-Timeout":
+			s.shorten(values, grpcTimeout)
+		case "Expect-Within":
+			s.shorten(values, decimalSeconds)
+		case Attempt, "X-Envoy-Attempt-Count":
+			s.Repeat = s.Repeat || exceeds(values[0], 1)
+		case GRPCPreviousAttempts:
+			s.Repeat = s.Repeat || exceeds(values[0], 0)
+		case Tied:
+			s.Tied = true
+		case Priority:
+			s.Priority = ParsePriority(values[0])
+		case Voucher:
+			s.Voucher = values[0]
+		}
+	}
+	return s
+}
+
+func (s *Signals) shorten(values []string, parse func(string) (time.Duration, bool)) {
+	for _, value := range values {
+		// A proxy may have folded repeated headers into one.
+		for part := range strings.SplitSeq(value, ",") {
+			if d, ok := parse(strings.TrimSpace(part)); ok && (!s.HasTimeout || d < s.Timeout) {
+				s.Timeout, s.HasTimeout = d, true
 			}
 		}
 	}
-	return shortest, found
 }
 
-var dialects = [...]struct {
-	header string
-	parse  func(string) (time.Duration, bool)
-}{
-	{TimeoutMs, milliseconds},
-	{"Grpc-Timeout", grpcTimeout},
-	{"Connect-Timeout-Ms", milliseconds},
-	{"X-Envoy-Expected-Rq-Timeout-Ms", millisecondsOrNone},
-	{"X-Envoy-Upstream-Rq-Timeout-Ms", millisecondsOrNone},
-	{"X-Yataxi-Client-Timeoutms", millisecondsOrNone},
-	{"Expect-Within", decimalSeconds},
+func exceeds(number string, limit int64) bool {
+	n, ok := whole(number, 1)
+	return ok && int64(n) > limit
 }
 
 // whole parses a number of units, saturating rather than overflowing.
@@ -105,16 +135,16 @@ func decimalSeconds(s string) (time.Duration, bool) {
 // FormatTimeout returns d as the value of TimeoutMs, rounded down.
 func FormatTimeout(d time.Duration) string { return strconv.FormatInt(max(d.Milliseconds(), 0), 10) }
 
-// IsRepeat reports whether h says that curfew or Envoy is retrying above.
-func IsRepeat(h http.Header) bool {
-	for _, header := range [...]string{Attempt, "X-Envoy-Attempt-Count"} {
-		if values := h[header]; len(values) > 0 {
-			if number, ok := whole(values[0], 1); ok && number > 1 {
-				return true
-			}
-		}
+// ParsePriority returns the curfew.Priority that a value of Priority names.
+func ParsePriority(value string) int8 {
+	switch {
+	case strings.EqualFold(value, "low"):
+		return -1
+	case strings.EqualFold(value, "critical"):
+		return 1
+	default:
+		return 0
 	}
-	return false
 }
 
 // FormatAttempt returns the value of Attempt for a repeat. A first attempt made

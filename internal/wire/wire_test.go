@@ -50,12 +50,33 @@ func TestTimeoutInEveryDialect(t *testing.T) {
 		{header("Expect-Within", "1m3"), none},
 		{header("Expect-Within", "2", "grpc-timeout", "junk", "Connect-Timeout-Ms", "700", "Curfew-Timeout-Ms", "800"), 700 * ms},
 	} {
-		got, found := Timeout(tc.h)
-		if !found {
+		signals := Read(tc.h)
+		got := signals.Timeout
+		if !signals.HasTimeout {
 			got = none
 		}
 		if got != tc.want {
 			t.Errorf("Timeout(%v) = %v, want %v", tc.h, got, tc.want)
+		}
+	}
+}
+
+func TestRepeatInEveryDialect(t *testing.T) {
+	for _, tc := range []struct {
+		h    http.Header
+		want bool
+	}{
+		{header(Attempt, "1"), false},
+		{header(Attempt, "2"), true},
+		{header("x-envoy-attempt-count", "1"), false},
+		{header("x-envoy-attempt-count", "3", Attempt, "x"), true},
+		{header(GRPCPreviousAttempts, "0"), false},
+		{header(GRPCPreviousAttempts, "-1"), false},
+		{header(GRPCPreviousAttempts, "1"), true},
+		{http.Header{Attempt: nil}, false},
+	} {
+		if got := Read(tc.h).Repeat; got != tc.want {
+			t.Errorf("%v: repeat = %v, want %v", tc.h, got, tc.want)
 		}
 	}
 }
@@ -85,14 +106,10 @@ func FuzzHeaders(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, value string) {
-		for _, dialect := range dialects {
-			d, found := Timeout(http.Header{dialect.header: {value}})
-			if !found {
-				continue
-			}
-			again, _ := Timeout(header(TimeoutMs, FormatTimeout(d)))
-			if d < 0 || again != d.Truncate(time.Millisecond) {
-				t.Errorf("%s: %q reads as %v, and is passed on as %v", dialect.header, value, d, again)
+		for _, name := range []string{TimeoutMs, "Grpc-Timeout", "X-Envoy-Expected-Rq-Timeout-Ms", "Expect-Within", Attempt} {
+			d := Read(http.Header{name: {value}}).Timeout
+			if again := Read(header(TimeoutMs, FormatTimeout(d))).Timeout; d < 0 || again != d.Truncate(time.Millisecond) {
+				t.Errorf("%s: %q reads as %v, and is passed on as %v", name, value, d, again)
 			}
 		}
 		if d := RetryAfter(header("Retry-After", value, "Date", value), time.Unix(1e9, 0)); d < 0 {
