@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"runtime"
 	"runtime/debug"
+	"sync"
 	"time"
 
 	"github.com/curfew-go/curfew/internal/breaker"
@@ -40,10 +41,14 @@ type Hedge struct {
 // A race runs attempts side by side, each on a goroutine of its own.
 type race[T any] struct {
 	rivals
-	work     work[T]
-	finished chan *entry[T]
-	first    entry[T]
-	running  int
+	work    work[T]
+	first   entry[T]
+	running int
+
+	// News for the caller, under mu. Channels and a select would cost more.
+	news     sync.Cond
+	finished *entry[T] // linked by next, the earliest first
+	due      bool
 }
 
 // An entry is one attempt in a race.
@@ -51,6 +56,7 @@ type entry[T any] struct {
 	result
 	a        *Attempt
 	value    T
+	next     *entry[T]
 	returned bool
 	panic    any // if it has not returned: nil stands for runtime.Goexit
 }
@@ -64,8 +70,8 @@ func attemptHedged[T any](c *call, w *work[T], a *Attempt, r *result) (T, *Attem
 	h, timing, start := c.s.Hedge, c.d.timing.Load(), a.start
 	var value T
 	if delay := cmp.Or(h.Delay, timing.Delay()); h.Tied || delay > 0 && !timing.Congested() && c.mayCopy() {
-		race := &race[T]{work: *w, finished: make(chan *entry[T], maxRivals)}
-		race.tied, race.timing = h.Tied, timing
+		race := &race[T]{work: *w}
+		race.tied, race.timing, race.news.L = h.Tied, timing, &race.mu
 		e := race.run(c, a, delay)
 		value, a, *r = e.value, e.a, e.result
 	} else {
@@ -85,33 +91,70 @@ func (r *race[T]) run(c *call, first *Attempt, delay time.Duration) *entry[T] {
 	if r.tied {
 		tieAt = dueAfter(c.now, r.timing.QueuedAfter())
 	}
-	timer := time.NewTimer(min(hedgeAt, tieAt).Sub(c.now))
+	timer := time.AfterFunc(min(hedgeAt, tieAt).Sub(c.now), r.ring)
 	defer timer.Stop()
 
 	var best *entry[T]
 	for r.running > 0 {
-		select {
-		case <-timer.C:
-			if c.now = clock.Now(); tieAt <= hedgeAt {
+		e := r.await()
+		if e == nil {
+			switch c.now = clock.Now(); {
+			case c.now < min(hedgeAt, tieAt): // called off meanwhile
+			case tieAt <= hedgeAt:
 				tieAt = clock.Never
 				r.copy(c, copyTied)
-			} else if hedgeAt = clock.Never; r.copy(c, copyHedge) {
-				hedgeAt = dueAfter(c.now, delay)
+			default:
+				if hedgeAt = clock.Never; r.copy(c, copyHedge) {
+					hedgeAt = dueAfter(c.now, delay)
+				}
 			}
 			timer.Reset(min(hedgeAt, tieAt).Sub(c.now))
-
-		case e := <-r.finished:
-			r.running--
-			c.mayHaveRun = c.mayHaveRun || !e.Unsent
-			if e.Spent || e.Final || e.Outcome == OutcomeRefused {
-				timer.Stop()
-			}
-			if best = r.better(best, e); r.hasWon(e.a) {
-				return r.end(c, e, timer)
-			}
+			continue
+		}
+		c.mayHaveRun = c.mayHaveRun || !e.Unsent
+		if e.Spent || e.Final || e.Outcome == OutcomeRefused {
+			hedgeAt, tieAt = clock.Never, clock.Never
+		}
+		if best = r.better(best, e); r.hasWon(e.a) {
+			return r.end(c, e)
 		}
 	}
 	return best
+}
+
+// await returns an entry that has finished, or nil if the timer has rung.
+func (r *race[T]) await() *entry[T] {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for r.finished == nil && !r.due {
+		r.news.Wait()
+	}
+	e := r.finished
+	if e == nil {
+		r.due = false
+		return nil
+	}
+	r.finished = e.next
+	r.running--
+	return e
+}
+
+func (r *race[T]) ring() {
+	r.mu.Lock()
+	r.due = true
+	r.mu.Unlock()
+	r.news.Signal()
+}
+
+func (r *race[T]) finish(e *entry[T]) {
+	r.mu.Lock()
+	last := &r.finished
+	for *last != nil {
+		last = &(*last).next
+	}
+	*last = e
+	r.mu.Unlock()
+	r.news.Signal()
 }
 
 // dueAfter returns the instant d after now, or never if d is not known.
@@ -137,7 +180,7 @@ func (r *race[T]) attempt(e *entry[T]) {
 					slog.String("dependency", e.a.d.name), slog.String("panic", withoutSecrets(fmt.Sprint(e.panic))), slog.String("stack", string(debug.Stack())))
 			}
 		}
-		r.finished <- e
+		r.finish(e)
 	}()
 	e.value = r.work.attempt(e.a, &e.result)
 	e.returned = true
@@ -205,12 +248,13 @@ func (r *race[T]) discard(e *entry[T]) {
 }
 
 // end follows up a win, by an answer or by a panic.
-func (r *race[T]) end(c *call, winner *entry[T], timer *time.Timer) *entry[T] {
-	timer.Stop()
+func (r *race[T]) end(c *call, winner *entry[T]) *entry[T] {
 	// An adapter's attempts return at once when cancelled, and use its input. A
 	// user's function may be deaf, which must not undo the gain.
-	for ; r.work.discard != nil && r.running > 0; r.running-- {
-		r.discard(<-r.finished)
+	for r.work.discard != nil && r.running > 0 {
+		if e := r.await(); e != nil {
+			r.discard(e)
+		}
 	}
 	switch {
 	case winner.panic != nil:

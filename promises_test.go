@@ -30,6 +30,9 @@ func drawPolicy(t *rapid.T) curfew.Policy {
 	if rapid.Bool().Draw(t, "limited") {
 		p.RateLimit = &curfew.RateLimit{PerSecond: 100, Burst: 5}
 	}
+	if rapid.Bool().Draw(t, "hedged") {
+		p.Hedge = &curfew.Hedge{Delay: span("hedgeDelay")}
+	}
 	return p
 }
 
@@ -129,8 +132,8 @@ func TestPromisesHoldUnderRandomFaults(t *testing.T) {
 			if s.InFlight != 0 || s.Waiting != 0 || s.Calls != calls || s.Breaker == curfew.BreakerHalfOpen {
 				t.Errorf("after %d calls: %+v", calls, s)
 			}
-			if s.Retries > 10+calls/10 {
-				t.Errorf("%d calls made %d retries", calls, s.Retries)
+			if s.Retries > 10+calls/10 || s.Hedges > 10+calls/20 {
+				t.Errorf("%d calls made %d retries and %d hedges", calls, s.Retries, s.Hedges)
 			}
 		})
 	})
