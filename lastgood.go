@@ -31,8 +31,8 @@ type LastGoodOptions struct {
 	// Zero means 10,000.
 	MaxEntries int
 
-	// Timeout limits a load. No single caller's deadline does, since others may
-	// be waiting too. Zero means 15 seconds.
+	// Timeout limits a load. So does twice the time of the caller who begins it;
+	// a caller with more time than that begins another. Zero means 15 seconds.
 	Timeout time.Duration
 
 	// Degradation says when the last good value is given, and who hears of it.
@@ -98,8 +98,8 @@ func NewLastGood[K comparable, V any](name string, o LastGoodOptions, load func(
 // Get loads the value of key. If the load fails, or has not ended shortly before
 // the deadline, Get returns the last good value, marked and with its age.
 //
-// An error that is a proper answer (see [Do]), such as "not found", is returned
-// and removes the old value. A panic in the load reaches each caller who waits.
+// An error that is a proper answer (see [Degradation]) is returned, and removes
+// the old value. A panic in the load reaches each caller who waits.
 func (c *LastGood[K, V]) Get(ctx context.Context, key K) (Answer[V], error) {
 	if key != key { //nolint:gocritic,staticcheck // A map could never find or drop such a key.
 		return Answer[V]{}, fmt.Errorf("curfew: a key of LastGood %q holds NaN", c.d.name)

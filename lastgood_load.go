@@ -83,21 +83,36 @@ func (l *sharedLoad[V]) passOnSpent(s scope) {
 	}
 }
 
+// suits reports whether a newcomer should share l. timeout is the most that a
+// load of its own would get. The caller locks.
+func (l *sharedLoad[V]) suits(now clock.Instant, patience, timeout time.Duration) bool {
+	left := l.deadline.Sub(now)
+	// One caller's short deadline must not cut the time of another.
+	hurried := left < patience && l.deadline < l.start.Add(timeout)
+	// A load that has outlasted every caller's patience has probably hung.
+	// Newcomers would keep it alive, and hide the dependency's recovery.
+	hung := now.Sub(l.start) >= max(patience, l.patience)
+	return left > 0 && !hurried && !hung
+}
+
 func (c *LastGood[K, V]) join(key K, now clock.Instant, patience time.Duration, p Priority) *sharedLoad[V] {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	timeout := cmp.Or(c.options.Timeout, defaultTimeout)
 	if loads := c.loads[key]; len(loads) > 0 {
-		// A load that has outlasted every caller's patience has probably hung.
-		// Newcomers would keep it alive, and hide the dependency's recovery.
-		l := loads[len(loads)-1]
-		if patience := max(patience, l.patience); now.Sub(l.start) < patience && now < l.deadline {
-			l.waiters, l.patience = l.waiters+1, patience
+		if l := loads[len(loads)-1]; l.suits(now, patience, timeout) {
+			l.waiters, l.patience = l.waiters+1, max(patience, l.patience)
 			return l
 		}
 	}
 
-	l := &sharedLoad[V]{start: now, waiters: 1, patience: patience, done: make(chan struct{})}
-	l.deadline = now.Add(cmp.Or(c.options.Timeout, defaultTimeout))
+	// Pauses between retries scale with the deadline, so a far one would make
+	// them outlast the callers. Twice the patience leaves all of it to a like
+	// caller who joins late.
+	if patience < timeout/2 {
+		timeout = 2 * patience
+	}
+	l := &sharedLoad[V]{start: now, deadline: now.Add(timeout), waiters: 1, patience: patience, done: make(chan struct{})}
 	// One caller's low priority must not get the load refused for the others.
 	ctx := WithPriority(context.Background(), max(p, PriorityNormal))
 	ctx, l.cancel = context.WithDeadline(context.WithValue(ctx, scopeKey{}, &l.outer), l.deadline.Time())

@@ -73,20 +73,44 @@ func TestLastGoodKeepsBackTimeOnlyIfItHasAValue(t *testing.T) {
 
 // Case C36.
 func TestSharedLoadOutlivesItsFirstCaller(t *testing.T) {
-	for name, first := range map[string]func(*testing.T, time.Duration) context.Context{"who cancels": leavingAfter, "who times out": within} {
+	for name, c := range map[string]struct {
+		first, others func(*testing.T) context.Context
+		loads         uint64
+	}{
+		"who cancels":      {func(t *testing.T) context.Context { return leavingAfter(t, 20*ms) }, (*testing.T).Context, 1},
+		"who times out":    {func(t *testing.T) context.Context { return within(t, 45*ms) }, func(t *testing.T) context.Context { return within(t, 45*ms) }, 1},
+		"who is in a rush": {func(t *testing.T) context.Context { return within(t, 20*ms) }, (*testing.T).Context, 2},
+	} {
 		bubble(t, name, func(t *testing.T) {
 			p := newPriceList(t, curfew.LastGoodOptions{}, after(50*ms, succeed))
 			var wg sync.WaitGroup
 			wg.Go(func() {
-				_, err := p.Get(first(t, 10*ms), "tea")
+				_, err := p.Get(c.first(t), "tea")
 				wantEqual(t, "first caller failed", err != nil, true)
 			})
-			synctest.Wait()
+			time.Sleep(10 * ms)
 			for range 9 {
-				wg.Go(func() { p.want(t.Context(), "tea", loadedOne, nil) })
+				wg.Go(func() { p.want(c.others(t), "tea", loadedOne, nil) })
 			}
 			wg.Wait()
-			wantEqual(t, "loads", p.Stats().Loads, 1)
+			wantEqual(t, "loads", p.Stats().Loads, c.loads)
+		})
+	}
+}
+
+func TestRetriesOfALoadFitItsCallersTime(t *testing.T) {
+	for range 20 { // pauses are random
+		synctest.Test(t, func(t *testing.T) {
+			d, runs := curfew.NewDependency("prices", curfew.Policy{}), 0
+			p := newPriceList(t, curfew.LastGoodOptions{}, func(ctx context.Context) (int, error) {
+				return curfew.DoIdempotent(ctx, d, func(ctx context.Context) (int, error) {
+					if runs++; runs < 3 {
+						return fail(ctx)
+					}
+					return succeed(ctx)
+				})
+			})
+			p.want(within(t, 100*ms), "tea", loadedOne, nil)
 		})
 	}
 }
