@@ -31,8 +31,8 @@ type Answer[T any] struct {
 // fn returns. Both functions run on the caller's goroutine.
 //
 // fallback does not run if the caller has left, or for an error that is a proper
-// answer (see [Do]). It can decline by returning cause. If it fails in its own
-// way, the error wraps both.
+// answer (see [Degradation]). It can decline by returning cause. If it fails in
+// its own way, the error wraps both.
 func Fallback[T any](ctx context.Context, d *Degradation, fn func(context.Context) (T, error),
 	fallback func(ctx context.Context, cause error) (T, error),
 ) (Answer[T], error) {

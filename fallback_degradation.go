@@ -44,6 +44,10 @@ func (o DegradationOptions) Validate() error {
 // A Degradation is a place where a program has decided to give a lesser answer
 // rather than none. It counts how often that happens, so make one and keep it.
 // It is safe for concurrent use.
+//
+// An error that is a proper answer is never covered up. Besides those of [Do],
+// that is a gRPC status that does not blame the server, redis.Nil, and a SQL
+// error about the data, a constraint or a privilege.
 type Degradation struct {
 	name       string
 	options    DegradationOptions
@@ -85,7 +89,7 @@ func (d *Degradation) keepBack(callers limit, now clock.Instant) limit {
 	return limitAfter(now, max(left-reserve, 0), callers.option)
 }
 
-// isAnswer reports whether err is nil or a proper answer, by the rules of [Do].
+// isAnswer reports whether err is nil or a proper answer.
 func (d *Degradation) isAnswer(err error) bool {
 	if err == nil {
 		return true
@@ -93,6 +97,8 @@ func (d *Degradation) isAnswer(err error) bool {
 	v := Verdict{Err: err}
 	if _, failed := errors.AsType[*Error](err); failed {
 		v.Outcome = OutcomeFailed // whatever its cause resembles
+	} else if isProtocolAnswer(err) {
+		v.Outcome = OutcomeAnswered
 	}
 	d.classifier.classify(&v)
 	return v.Outcome == OutcomeAnswered

@@ -5,12 +5,18 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"fmt"
 	"io/fs"
 	"log/slog"
 	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/redis/go-redis/v9"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/curfew-go/curfew"
 )
@@ -117,6 +123,37 @@ func TestFallbackCoversFailuresOnly(t *testing.T) {
 		})
 	}
 }
+
+func TestFallbackDoesNotCoverTheAnswerOfAProtocol(t *testing.T) {
+	d := curfew.NewDegradation("stock", curfew.DegradationOptions{})
+	for cause, covered := range map[error]bool{
+		status.Error(codes.NotFound, ""):          false,
+		status.Error(codes.PermissionDenied, ""):  false,
+		status.Error(codes.Unavailable, ""):       true,
+		status.Error(codes.Unknown, ""):           true,
+		status.Error(codes.ResourceExhausted, ""): true,
+		redis.Nil:                      false,
+		redis.ErrClosed:                true,
+		&pgconn.PgError{Code: "23505"}: false,
+		&pgconn.PgError{Code: "42501"}: false,
+		&pgconn.PgError{Code: "57P01"}: true,
+		&curfew.Error{Err: redis.Nil}:  true,
+		oddStatus{}:                    true,
+	} {
+		for _, err := range []error{cause, fmt.Errorf("stock: %w", cause)} {
+			got, _ := curfew.Fallback(t.Context(), d, func(context.Context) (int, error) { return 0, err }, sevenIfLive)
+			if got.Degraded != covered {
+				t.Errorf("for %q, Degraded = %v", err, got.Degraded)
+			}
+		}
+	}
+}
+
+// An oddStatus has a method of gRPC's name that is not gRPC's.
+type oddStatus struct{}
+
+func (oddStatus) Error() string      { return "odd" }
+func (oddStatus) GRPCStatus(int) int { return 5 }
 
 func TestFallbackThatFails(t *testing.T) {
 	d := curfew.NewDegradation("pay", curfew.DegradationOptions{})
