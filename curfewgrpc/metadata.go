@@ -26,7 +26,7 @@ func outgoing(a *curfew.Attempt, deadline time.Time) announcing {
 	voucher, priority := a.Voucher(), curfew.PriorityOf(ctx)
 	given := metadata.ValueFromOutgoingContext(ctx, priorityKey)
 	if !a.IsRepeat() && voucher == "" && priority == curfew.PriorityNormal && given == nil {
-		return announcing{ctx, deadline}
+		return announcing{ctx, ctx, deadline}
 	}
 
 	md, ok := metadata.FromOutgoingContext(ctx)
@@ -50,15 +50,19 @@ func outgoing(a *curfew.Attempt, deadline time.Time) announcing {
 	if delete(md, priorityKey); priority != curfew.PriorityNormal {
 		md.Set(priorityKey, priority.String())
 	}
-	return announcing{metadata.NewOutgoingContext(ctx, md), deadline}
+	return announcing{metadata.NewOutgoingContext(ctx, md), ctx, deadline}
 }
 
 // announcing is a context whose deadline is the one to send as grpc-timeout,
 // and not the one at which it ends.
 type announcing struct {
-	context.Context
-	deadline time.Time
+	values, ends context.Context
+	deadline     time.Time
 }
+
+func (a *announcing) Value(key any) any     { return a.values.Value(key) }
+func (a *announcing) Done() <-chan struct{} { return a.ends.Done() }
+func (a *announcing) Err() error            { return a.ends.Err() }
 
 func (a *announcing) Deadline() (time.Time, bool) { return a.deadline, !a.deadline.IsZero() }
 

@@ -12,11 +12,14 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/curfew-go/curfew"
+	"github.com/curfew-go/curfew/internal/clock"
+	"github.com/curfew-go/curfew/internal/timebox"
 )
 
 // A unaryCall is one unary call on its way through the engine.
 type unaryCall struct {
 	call
+	caller         context.Context
 	invoker        grpc.UnaryInvoker
 	request, reply any
 	hedged         bool     // attempts may run at once, so each needs a reply of its own
@@ -37,7 +40,7 @@ type response struct {
 
 func (c client) invoke(ctx context.Context, method string, request, reply any, cc *grpc.ClientConn, invoker grpc.UnaryInvoker, opts ...grpc.CallOption) error {
 	d := c(cc)
-	u := unaryCall{call: newCall(cc, method, opts), invoker: invoker, request: request, reply: reply}
+	u := unaryCall{call: newCall(cc, method, opts), caller: ctx, invoker: invoker, request: request, reply: reply}
 	policy, own := d.Policy(), u.override()
 	if !u.traits.Idempotent && (policy.HonorsKeys || own.HonorsKeys) {
 		ctx, u.traits.Keyed = withKey(ctx), true
@@ -71,8 +74,8 @@ func (u *unaryCall) try(a *curfew.Attempt) (*response, curfew.Verdict) {
 	}
 	if u.connecting(a) {
 		go watchConnection(u.cc, a)
-	} else {
-		a.Enter(curfew.PhaseFirstByte)
+	} else if a.Enter(curfew.PhaseFirstByte); !u.hedged && endsWithCaller(a) {
+		r.ctx.ends = u.caller // which spares grpc-go a context in between, and ten allocations
 	}
 	err := u.invoker(&r.ctx, u.method, u.request, r.reply, u.cc, r.options(u.opts)...)
 	if err == nil {
@@ -94,6 +97,12 @@ func (u *unaryCall) try(a *curfew.Attempt) (*response, curfew.Verdict) {
 		delete(r.trailer, outcomeKey) // true of this attempt, but not of the call
 	}
 	return r, v
+}
+
+// endsWithCaller reports whether a has no limit now but its caller's context.
+func endsWithCaller(a *curfew.Attempt) bool {
+	box, ok := a.Context().(*timebox.Context)
+	return ok && box.Expiry() == clock.Never
 }
 
 // awaitExpiry waits out the margin of an attempt whose server has reset it at

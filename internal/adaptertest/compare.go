@@ -8,14 +8,14 @@ import (
 	"time"
 )
 
-// block is how many calls one client makes before it is the other's turn.
-const block = 50
+// turn is how many calls one client makes before the other does.
+const turn = 20
 
 // A Call is one call of a benchmark.
 type Call func(context.Context) error
 
 // Compare measures what an adapter adds to the bare client's call. The two take
-// turns, so that both meet the same noise, and the figures are medians.
+// turns, so that both meet the same noise, and the figures are of the median call.
 //
 // It does so under a context that never ends, which costs the bare client
 // nothing, and under one with a deadline, as in a handler.
@@ -30,13 +30,15 @@ func Compare(b *testing.B, bare, guarded Call) {
 
 func compare(ctx context.Context, b *testing.B, bare, guarded Call) {
 	nanoseconds := func(call Call) float64 {
-		start := time.Now()
-		for range block {
+		var times [turn]float64
+		for i := range times {
+			start := time.Now()
 			if err := call(ctx); err != nil {
 				b.Fatal(err)
 			}
+			times[i] = float64(time.Since(start))
 		}
-		return float64(time.Since(start)) / block
+		return median(times[:])
 	}
 	allocations := func(call Call) float64 {
 		var before, after runtime.MemStats
@@ -44,7 +46,7 @@ func compare(ctx context.Context, b *testing.B, bare, guarded Call) {
 		runtime.ReadMemStats(&before)
 		nanoseconds(call)
 		runtime.ReadMemStats(&after)
-		return float64((after.Mallocs - before.Mallocs) / block)
+		return float64((after.Mallocs - before.Mallocs) / turn)
 	}
 	bareAllocs, allocs := allocations(bare), allocations(guarded)
 
@@ -53,7 +55,7 @@ func compare(ctx context.Context, b *testing.B, bare, guarded Call) {
 		without, with := nanoseconds(bare), nanoseconds(guarded)
 		bares, guardeds, ratios = append(bares, without), append(guardeds, with), append(ratios, with/without)
 	}
-	b.ReportMetric(0, "ns/op") // an iteration is two blocks
+	b.ReportMetric(0, "ns/op") // an iteration is two turns
 	b.ReportMetric(median(bares), "bare-ns")
 	b.ReportMetric(median(guardeds), "curfew-ns")
 	b.ReportMetric(100*(median(ratios)-1), "%added")
