@@ -50,7 +50,7 @@ func (l *Lane) Arrive(now clock.Instant, r *Request) (Decision, clock.Instant) {
 		}
 	}
 	hopeless := q.shedding && l.inFlight > 0 && seconds(r.Deadline.Sub(now)) < o.need
-	if l.inFlight < o.slots && ahead == 0 && !hopeless {
+	if l.hasRoom(now) && ahead == 0 && !hopeless {
 		l.start(now, r)
 		return Run, 0
 	}
@@ -67,6 +67,12 @@ func (l *Lane) Arrive(now clock.Instant, r *Request) (Decision, clock.Instant) {
 	}
 	r.state = waiting
 	return Wait, until
+}
+
+// hasRoom lets one request past the limit when the slots hold only abandoned
+// work, since nothing else could show that the service answers again.
+func (l *Lane) hasRoom(now clock.Instant) bool {
+	return !l.limited || l.inFlight < l.control.slots() || l.watch.deserted(now)
 }
 
 // Observe starts r whatever the limit, and estimates whether Arrive would have
@@ -88,7 +94,7 @@ func (l *Lane) Observe(now clock.Instant, r *Request) (wouldRefuse bool) {
 // Next starts and returns a waiting request, or returns nil if there is none or
 // no room. Call it until then after anything that may have made room.
 func (l *Lane) Next(now clock.Instant) *Request {
-	if l.limited && l.inFlight >= l.control.slots() || l.Waiting() == 0 {
+	if l.Waiting() == 0 || !l.hasRoom(now) {
 		return nil
 	}
 	for p := Priorities - 1; ; p-- {
@@ -118,6 +124,9 @@ func (l *Lane) start(now clock.Instant, r *Request) {
 
 // End notes that a running request is over, or no longer counts as load.
 func (l *Lane) End(now clock.Instant, r *Request, how Ending) {
+	if r.state != running {
+		return
+	}
 	l.inFlight--
 	r.state = outside
 	took := seconds(now.Sub(r.started))
@@ -127,8 +136,12 @@ func (l *Lane) End(now clock.Instant, r *Request, how Ending) {
 		l.watch.serve(r, took)
 	case Missed:
 		l.watch.miss(now, r)
-	default:
-		l.watch.pending.remove(r)
+	}
+	r.list.remove(r)
+	if how == Served {
+		for leaked := l.watch.leaked(now, took); leaked != nil; leaked = l.watch.leaked(now, took) {
+			l.End(now, leaked, Unrelated)
+		}
 	}
 
 	if !l.limited {

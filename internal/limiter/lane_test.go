@@ -111,6 +111,20 @@ func TestRequestsThatHangDoNotBlockTheRestOfTheirRoute(t *testing.T) {
 	}
 }
 
+func TestHandlersThatNeverReturnDoNotCloseTheirRoute(t *testing.T) {
+	for _, silent := range []bool{false, true} {
+		for _, outage := range []float64{1.5, 10, 60} {
+			healed := 5 + outage
+			sys := system{pools: []int{0}, heedless: true, silent: silent, flows: []flow{
+				{to: 5, rate: 200, work: 0.05, sigma: 0.3, deadline: 1},
+				{from: 5, to: healed, rate: 200, work: 1e6, deadline: 1},
+				{from: healed, to: healed + 10, rate: 200, work: 0.05, sigma: 0.3, deadline: 1},
+			}}
+			atLeast(t, fmt.Sprint("success after ", outage, " s"), sys.run(true).figures(healed+1.5, healed+10).success(), 0.999)
+		}
+	}
+}
+
 // Case C23.
 func TestTheLimitFallsWhileAllTimeOutAndThenRecovers(t *testing.T) {
 	sys := system{pools: []int{60}, stall: [2]float64{10, 28}, flows: []flow{

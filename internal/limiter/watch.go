@@ -29,7 +29,8 @@ type watch struct {
 	patience     float64 // the usual time that a served request was given, or zero
 
 	// pending holds the running requests that no later one has overtaken.
-	pending list
+	// The others are behind.
+	pending, behind list
 
 	round      sample
 	roundStart clock.Instant
@@ -52,7 +53,7 @@ func (w *watch) impatient(r *Request) bool { return r.patience() < w.patience/2 
 // serve notes a success.
 func (w *watch) serve(r *Request, took float64) {
 	for r.list == &w.pending {
-		w.pending.remove(w.pending.oldest)
+		w.leaveBehind(w.pending.oldest)
 	}
 	if took < w.missTook/2 {
 		w.misses = 0
@@ -78,7 +79,28 @@ func (w *watch) miss(now clock.Instant, r *Request) {
 		w.misses, w.missTook = w.misses+1, took
 	}
 	r.missed = true
-	w.pending.remove(r)
+	w.leaveBehind(r)
+}
+
+func (w *watch) leaveBehind(r *Request) {
+	if r.list == &w.pending {
+		w.pending.remove(r)
+		w.behind.push(r)
+	}
+}
+
+// deserted reports whether nobody waits for what is running, as far as is known.
+func (w *watch) deserted(now clock.Instant) bool {
+	return w.pending.len == 0 && w.behind.len > 0 && w.behind.newest.Caller.Abandoned(now)
+}
+
+// leaked returns a request whose handler may never return, or nil. Nobody waits
+// for it, and it is in no queue, or a much later one could not have just been served.
+func (w *watch) leaked(now clock.Instant, took float64) *Request {
+	if r := w.behind.oldest; r != nil && seconds(now.Sub(r.started)) > 4*took && r.Caller.Abandoned(now) {
+		return r
+	}
+	return nil
 }
 
 // sweep finds the misses whose handlers have not noticed.
