@@ -23,7 +23,7 @@ type input struct {
 }
 
 func read(paths []string, stdin io.Reader) (*input, error) {
-	r := reader{seen: make(map[string]bool)}
+	r := reader{seen: make(map[string]bool), manifests: manifests{skipped: make(map[string]Position)}}
 	for _, path := range paths {
 		if err := r.path(path, stdin); err != nil {
 			return nil, err
@@ -38,6 +38,7 @@ func read(paths []string, stdin io.Reader) (*input, error) {
 		return nil, err
 	}
 	m := r.manifests
+	r.notes = append(r.notes, m.notes()...)
 	if len(config.Services)+len(m.virtualServices)+len(m.destinationRules)+len(m.httpRoutes)+len(m.backendPolicies) == 0 {
 		const nothing = "found no services, VirtualService, DestinationRule or HTTPRoute in "
 		return nil, errors.New(strings.Join(append([]string{nothing + strings.Join(paths, ", ")}, r.notes...), "\n"))

@@ -2,6 +2,9 @@ package check
 
 import (
 	"errors"
+	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/curfew-go/curfew/curfewconfig"
@@ -12,7 +15,6 @@ const waiverPrefix = "curfew/waive."
 
 // An object is what every Kubernetes resource has.
 type object struct {
-	Source     curfewconfig.Source
 	APIVersion string
 	Kind       string
 	Items      []curfewconfig.Source
@@ -66,6 +68,8 @@ type manifests struct {
 	gateways         []*resource[gateway]
 	backendPolicies  []*resource[backendPolicy]
 	meshRetries      *istioRetries // the mesh's default, if it has its own
+
+	skipped map[string]Position // the first of each other kind that looks like a route
 }
 
 func (m *manifests) add(document curfewconfig.Source) error {
@@ -90,6 +94,10 @@ func (m *manifests) add(document curfewconfig.Source) error {
 	case "v1 ConfigMap":
 		return m.addConfigMap(document)
 	}
+	routes := document.Has("spec", "http") || document.Has("spec", "parentRefs") || document.Has("spec", "trafficPolicy")
+	if kind := fmt.Sprintf("%.60q of %.60q", o.Kind, o.APIVersion); routes && m.skipped[kind] == (Position{}) {
+		m.skipped[kind] = document.Position()
+	}
 	if strings.HasSuffix(o.Kind, "List") {
 		for _, item := range o.Items {
 			if err := m.add(item); err != nil {
@@ -98,6 +106,14 @@ func (m *manifests) add(document curfewconfig.Source) error {
 		}
 	}
 	return nil
+}
+
+// notes names the skipped kinds, since one may be a slip for a kind that is read.
+func (m *manifests) notes() (notes []string) {
+	for _, kind := range slices.Sorted(maps.Keys(m.skipped)) {
+		notes = append(notes, fmt.Sprintf("Skipped the kind %s at %v, which check does not read.", kind, m.skipped[kind]))
+	}
+	return notes
 }
 
 func collect[Spec any](list *[]*resource[Spec], document curfewconfig.Source) error {

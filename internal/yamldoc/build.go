@@ -71,8 +71,8 @@ func (b *builder) fill(n *Node, content []*yaml.Node) error {
 }
 
 func (b *builder) count(at Place, values int) error {
-	if b.values += values; b.values > MaxValues {
-		return errorAt(at, "the file holds more than %d values, with its aliases written out", MaxValues)
+	if b.values += values; b.values > maxValues {
+		return errorAt(at, "the file holds more than %d values, with its aliases written out", maxValues)
 	}
 	return nil
 }
@@ -87,7 +87,7 @@ func (b *builder) finish(n *Node) error {
 		n.size += e.Value.size
 		n.depth = max(n.depth, e.Value.depth+1)
 	}
-	if n.depth > MaxDepth {
+	if n.depth > maxDepth {
 		return tooDeep(n.Place)
 	}
 	if n.Kind == Mapping {

@@ -15,20 +15,20 @@ import (
 
 // The limits on one input.
 const (
-	MaxBytes  = 8 << 20
-	MaxDepth  = 100
-	MaxValues = 1_000_000 // with aliases written out
+	maxBytes  = 8 << 20
+	maxDepth  = 100
+	maxValues = 1_000_000 // with aliases written out
 )
 
 // Read returns the documents in r that are not empty. Bad YAML gives an [*Error].
 func Read(r io.Reader) ([]*Node, error) {
 	text := transform.NewReader(r, unicode.BOMOverride(unicode.UTF8.NewDecoder()))
-	data, err := io.ReadAll(io.LimitReader(text, MaxBytes+1))
+	data, err := io.ReadAll(io.LimitReader(text, maxBytes+1))
 	if err != nil {
 		return nil, err
 	}
-	if len(data) > MaxBytes {
-		return nil, errorAt(Place{}, "the file is larger than %d MiB; split it", MaxBytes>>20)
+	if len(data) > maxBytes {
+		return nil, errorAt(Place{}, "the file is larger than %d MiB; split it", maxBytes>>20)
 	}
 	var (
 		b         = builder{anchors: make(map[*yaml.Node]*Node)}
@@ -69,13 +69,17 @@ func syntaxError(err error, data []byte) error {
 		before, _, _ := bytes.Cut(data, []byte("*"+anchor[1]))
 		return errorAt(Place{Line: 1 + bytes.Count(before, []byte("\n"))}, "the alias *%.60[1]s has no anchor &%.60[1]s above it", anchor[1])
 	}
-	// The parser names the line where the broken value began, or the one before.
+	// The parser names the line where the broken value began, or one beside it.
 	number := 0
 	for text := range bytes.Lines(data) {
 		switch number++; {
-		case number < line || number > line+1:
+		case number < line-1 || number > line+1:
 		case bytes.HasPrefix(bytes.TrimLeft(text, " "), []byte("\t")):
 			return errorAt(Place{Line: number}, "not valid YAML: indent with spaces, not tabs")
+		case bytes.HasPrefix(text, []byte("```")):
+			return errorAt(Place{Line: number}, "not valid YAML: remove the Markdown fence")
+		case bytes.Contains(text, []byte(":\u00a0")):
+			return errorAt(Place{Line: number}, "not valid YAML: replace the no-break space after the colon with a plain one")
 		case bytes.Contains(text, []byte("{{")):
 			return errorAt(Place{Line: number}, "not valid YAML: %s", templateFix)
 		}
@@ -83,4 +87,4 @@ func syntaxError(err error, data []byte) error {
 	return errorAt(Place{Line: line}, "not valid YAML: %.200s", m[2])
 }
 
-func tooDeep(at Place) error { return errorAt(at, "values are nested more than %d deep", MaxDepth) }
+func tooDeep(at Place) error { return errorAt(at, "values are nested more than %d deep", maxDepth) }
