@@ -50,6 +50,7 @@ type AdmissionStatus struct {
 	TimedOut    uint64 `json:"timedOut"`
 	TooLate     uint64 `json:"tooLate"`
 	Overloaded  uint64 `json:"overloaded"`
+	Drained     uint64 `json:"drained"`
 	WouldRefuse uint64 `json:"wouldRefuse"`
 }
 
@@ -112,7 +113,7 @@ func (p *Proxy) Status() Status {
 func admissionStatus(s curfew.GateStats) *AdmissionStatus {
 	return &AdmissionStatus{
 		InFlight: s.InFlight, Waiting: s.Waiting, Limit: s.Limit, Admitted: s.Admitted,
-		TimedOut: s.TimedOut, TooLate: s.TooLate, Overloaded: s.Overloaded, WouldRefuse: s.WouldRefuse,
+		TimedOut: s.TimedOut, TooLate: s.TooLate, Overloaded: s.Overloaded, Drained: s.Drained, WouldRefuse: s.WouldRefuse,
 	}
 }
 

@@ -159,6 +159,9 @@ func TestPathsAndQueriesArriveByteForByte(t *testing.T) {
 				equal(r, target, r.raw(front, "GET "+target+" HTTP/1.1\r\nHost: shop"), http.StatusOK)
 				equal(r, scheme+" target", seen.last().RequestURI, target)
 			}
+			// net/http has no way to send this one as it is.
+			r.raw(front, "GET //a%2Fb|%41/é HTTP/1.1\r\nHost: shop")
+			equal(r, scheme+" target", seen.last().RequestURI, "//a%2Fb%7C%41/%C3%A9")
 			r.raw(front, "OPTIONS * HTTP/1.1\r\nHost: shop")
 			equal(r, scheme+" target", seen.last().RequestURI, "*")
 		})
@@ -336,13 +339,17 @@ func TestACallerWhoStopsReadingIsDropped(t *testing.T) {
 	virtual(t, func(r *rig) {
 		ended := make(chan time.Time, 1)
 		r.handle(app, func(w http.ResponseWriter, _ *http.Request) {
+			// ReverseProxy's first flush must be over before a write blocks, or it
+			// waits for a mutex, which stops virtual time.
+			w.(http.Flusher).Flush()
+			time.Sleep(time.Second)
 			_, _ = io.Copy(w, zeros{})
 			ended <- time.Now()
 		})
 		r.start(plain())
 		start := time.Now()
 		r.dial(front, "GET / HTTP/1.1\r\nHost: shop\r\n\r\n")
-		equal(r, "the application is freed after", (<-ended).Sub(start), 15*time.Second)
+		equal(r, "the application is freed after", (<-ended).Sub(start), 16*time.Second)
 	})
 }
 

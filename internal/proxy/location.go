@@ -86,8 +86,25 @@ func (l *location) aim(r *httputil.ProxyRequest) {
 	out := r.Out.URL
 	out.Scheme, out.Host, out.User, out.Opaque = l.scheme, l.host, nil, ""
 	out.RawQuery = r.In.URL.RawQuery
-	// An opaque path that began with two slashes would be sent as a host.
-	if out.RawPath != "" && out.RawPath != out.EscapedPath() && !strings.HasPrefix(out.RawPath, "//") {
+	switch {
+	case out.RawPath == "" || out.RawPath == out.EscapedPath():
+	case strings.HasPrefix(out.RawPath, "//"): // if opaque, it would be sent as a host
+		out.RawPath = escapeIllegal(out.RawPath)
+	default:
 		out.Opaque = out.RawPath
 	}
+}
+
+// escapeIllegal escapes only the bytes that may not stand in a path. On meeting
+// one, net/url would encode the whole path anew, and turn "%2F" into a slash.
+func escapeIllegal(path string) string {
+	var escaped []byte
+	for _, c := range []byte(path) {
+		if c <= ' ' || c > '~' || strings.IndexByte("\"#<>\\^`{|}", c) >= 0 {
+			escaped = fmt.Appendf(escaped, "%%%02X", c)
+		} else {
+			escaped = append(escaped, c)
+		}
+	}
+	return string(escaped)
 }

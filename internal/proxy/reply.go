@@ -13,6 +13,7 @@ type reply struct {
 	http.ResponseWriter
 	link      *link   // of the request that this call was made for, if any
 	upload    *upload // nil unless there is a body over HTTP/1
+	relay     relay   // here to spare an allocation
 	inbound   bool    // the request is for the application
 	unreached bool    // no connection to its target could be made
 }

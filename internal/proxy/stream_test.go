@@ -157,6 +157,22 @@ func TestATimeoutSetByHandSparesAWebSocket(t *testing.T) {
 	})
 }
 
+func TestTheHeadOfALongAnswerIsNotHeldBack(t *testing.T) {
+	virtual(t, func(r *rig) {
+		r.handle(app, func(w http.ResponseWriter, req *http.Request) {
+			w.Header().Set("Content-Length", "1000000")
+			w.(http.Flusher).Flush()
+			<-req.Context().Done()
+		})
+		r.start(plain())
+		start := time.Now()
+		resp, err := r.client.Do(r.request(http.MethodGet, front, nil))
+		r.check(err)
+		defer resp.Body.Close()
+		equal(r, "the head came after", time.Since(start), 0)
+	})
+}
+
 func echo(w http.ResponseWriter, r *http.Request) {
 	_ = http.NewResponseController(w).EnableFullDuplex()
 	_, _ = io.Copy(w, r.Body)

@@ -14,10 +14,6 @@ import (
 	"github.com/curfew-go/curfew/curfewhttp"
 )
 
-// flushInterval bounds the delay of a slow answer that has a Content-Length.
-// Any other is passed on piece by piece.
-const flushInterval = 10 * time.Millisecond
-
 // An upstream forwards requests to the application or to one dependency. It
 // lasts through reloads, and with it the breaker, the budget and the slots.
 type upstream struct {
@@ -67,7 +63,6 @@ func (u *upstream) configure(t Target, p curfew.Policy, adjust func(*httputil.Pr
 		Transport:      transport,
 		ModifyResponse: noteAnswer,
 		ErrorHandler:   answerFailure,
-		FlushInterval:  flushInterval,
 		BufferPool:     &buffers,
 		ErrorLog:       silence, // the engine logs failures, at a bounded rate
 	})
@@ -93,10 +88,12 @@ func (u *upstream) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		deny(w, http.StatusMethodNotAllowed, "it opens no tunnels")
 		return
 	}
+	rp := replyOf(w)
 	if r.ProtoMajor == 1 && r.ContentLength != 0 {
-		r.Body = replyOf(w).duplex(w, r.Body)
+		r.Body = rp.duplex(w, r.Body)
 	}
-	u.forwarder.Load().ServeHTTP(w, r)
+	rp.relay = relay{ResponseWriter: w}
+	u.forwarder.Load().ServeHTTP(&rp.relay, r)
 }
 
 func (u *upstream) stats() curfew.Stats { return u.transport.Dependency(u.name).Stats() }
