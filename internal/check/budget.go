@@ -87,6 +87,7 @@ func (s *Service) predictBudget() {
 func (s *Service) fromOutside() allowance {
 	patient := wait{left: Forever}
 	deadline := limitAt(s.Config.Deadline, s.Config.Source, "deadline")
+	deadline.Written = false // it describes the callers, and changes no default
 	return allowance{patient, patient, Forever}.within(deadline, "the callers' deadline of").arrive(s)
 }
 

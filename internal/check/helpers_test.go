@@ -57,3 +57,20 @@ func settings(l *check.Layer) string {
 	}
 	return text
 }
+
+func wantError(t *testing.T, text string, parts ...string) {
+	t.Helper()
+	_, err := try(text)
+	for _, part := range parts {
+		if err == nil || !strings.Contains(err.Error(), part) {
+			t.Errorf("%s\ngot %v, want %q", text, err, part)
+		}
+	}
+}
+
+func wantNoFinding(t *testing.T, text string) {
+	t.Helper()
+	if got := run(t, text).Findings; len(got) > 0 {
+		t.Fatalf("%.2000s\ngot %d findings, the first %+v", text, len(got), got[0])
+	}
+}

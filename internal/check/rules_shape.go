@@ -7,7 +7,7 @@ import (
 )
 
 func (j *judge) poolExhaustion() {
-	var unjudged []string
+	var atDefaults []string
 	for _, s := range j.Services {
 		workers := s.pool()
 		if workers == 0 || s.Load == 0 {
@@ -25,12 +25,12 @@ func (j *judge) poolExhaustion() {
 			}
 		}
 		if byDefault {
-			unjudged = append(unjudged, s.Name)
+			atDefaults = append(atDefaults, s.Name)
 		}
 	}
-	if unjudged != nil {
-		j.notes = append(j.notes, fmt.Sprintf("The workers of %s were not judged against curfew's default of %s; write a timeout or maxConcurrent.",
-			strings.Join(abridge(unjudged), ", "), Brief(curfewTimeout)))
+	if atDefaults != nil {
+		j.notes = append(j.notes, fmt.Sprintf("A hung dependency can hold the workers of %s until the breaker opens; a timeout or maxConcurrent shortens that.",
+			strings.Join(abridge(atDefaults), ", ")))
 	}
 }
 

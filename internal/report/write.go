@@ -28,8 +28,7 @@ var (
 	pageJS string
 )
 
-// Write writes p as a page of HTML.
-func Write(w io.Writer, p Page) error {
+func write(w io.Writer, p Page) error {
 	page, err := template.New("page").Parse(pageHTML)
 	if err != nil {
 		return err
@@ -49,10 +48,10 @@ func Write(w io.Writer, p Page) error {
 	})
 }
 
-// WriteFile is like [Write], to the named file.
+// WriteFile writes p to the named file, as a page of HTML.
 func WriteFile(name string, p Page) error {
 	var page bytes.Buffer
-	err := Write(&page, p)
+	err := write(&page, p)
 	if err == nil {
 		err = os.WriteFile(name, page.Bytes(), 0o666)
 	}
