@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"sync"
 	"time"
 
 	"github.com/curfew-go/curfew"
@@ -20,7 +21,8 @@ import (
 // Copies are kept by the rules of RFC 9111 for a shared cache. Beyond those, a
 // copy answers only a request with the same URL and the same headers, apart from
 // those for tracing and the like, so it cannot reach another user. Credentials
-// must therefore be in the request by the time it gets here.
+// must therefore be in the request by the time it gets here: if a transport below
+// adds a header, no copy is kept.
 //
 // A copy is always marked (see [Stale]) and counted.
 type StaleTransport struct {
@@ -29,6 +31,7 @@ type StaleTransport struct {
 	ignored map[string]bool // request headers that do not tell callers apart
 	d       *curfew.Degradation
 	store   *staleStore
+	warned  sync.Once
 }
 
 // NewStaleTransport wraps next, which is usually a [Transport], so that its
@@ -100,13 +103,14 @@ func (t *StaleTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 
 // A staleGet is one request that a copy could answer.
 type staleGet struct {
-	t      *StaleTransport
-	req    *http.Request
-	wishes directives
-	sent   clock.Instant
-	claim  *staleClaim
-	early  *cutoff.Provisional // nil unless time is kept back for a copy
-	resp   *http.Response      // the server's, if it gave one
+	t       *StaleTransport
+	req     *http.Request
+	wishes  directives
+	sent    clock.Instant
+	claim   *staleClaim
+	headers sentHeaders
+	early   *cutoff.Provisional // nil unless time is kept back for a copy
+	resp    *http.Response      // the server's, if it gave one
 }
 
 func (g *staleGet) run() (*http.Response, error) {
@@ -139,12 +143,12 @@ func (g *staleGet) run() (*http.Response, error) {
 // ask sends the request. short ends on return, so it serves only to say when a
 // copy is due: a body must be able to use the caller's time to the end.
 func (g *staleGet) ask(short context.Context) (*http.Response, error) {
-	out := g.req
+	ctx := g.req.Context()
 	if due, ok := short.Deadline(); ok && g.usableCopy(clock.At(due)) != nil {
-		g.early = cutoff.NewProvisional(out.Context(), clock.At(due))
-		out = out.WithContext(g.early)
+		g.early = cutoff.NewProvisional(ctx, clock.At(due))
+		ctx = g.early
 	}
-	resp, err := g.t.next.RoundTrip(out)
+	resp, err := g.t.next.RoundTrip(g.req.WithContext(g.headers.watch(ctx, g.t.ignored)))
 	switch {
 	case err != nil:
 		return nil, err

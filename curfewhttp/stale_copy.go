@@ -73,8 +73,10 @@ func (g *staleGet) newCopy(status int, h http.Header) *staleCopy {
 		return nil
 	case len(h["Set-Cookie"]) > 0: // it may be the first page of somebody's new session
 		return nil
-	case g.resp.Request != nil && variantOf(g.resp.Request.Header, credentialHeaders) != variantOf(g.req.Header, credentialHeaders):
-		return nil // a transport below added credentials, which the key lacks
+	}
+	if header := g.addedBelow(); header != "" {
+		g.t.warnOfHeader(g.req.Context(), header)
+		return nil
 	}
 	return &staleCopy{
 		status:  status,

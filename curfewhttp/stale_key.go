@@ -22,7 +22,7 @@ var anonymousHeaders = []string{
 	"Cache-Control", "Connection", "Date", "If-Modified-Since", "If-None-Match", "Keep-Alive", "Pragma", "Priority",
 	"Referer", "Sec-Fetch-Dest", "Sec-Fetch-Mode", "Sec-Fetch-Site", "Sec-Fetch-User", "Te", "User-Agent", "Via",
 
-	wire.TimeoutMs, wire.Attempt, wire.Priority, wire.Voucher, "Curfew-Tied",
+	wire.TimeoutMs, wire.Attempt, wire.Priority, wire.Voucher, wire.Tied, "Curfew-Context",
 	"Connect-Timeout-Ms", "Expect-Within", "Grpc-Timeout", "X-Envoy-Attempt-Count",
 	"X-Envoy-Expected-Rq-Timeout-Ms", "X-Envoy-Upstream-Rq-Timeout-Ms", "X-Yataxi-Client-Timeoutms",
 
@@ -36,6 +36,7 @@ func ignoredHeaders(further []string) map[string]bool {
 	ignored := make(map[string]bool)
 	for _, name := range slices.Concat(anonymousHeaders, further) {
 		ignored[http.CanonicalHeaderKey(name)] = true
+		ignored[strings.ToLower(name)] = true // as HTTP/2 sends it
 	}
 	return ignored
 }

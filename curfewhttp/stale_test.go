@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"net/http"
 	"strconv"
 	"strings"
@@ -170,12 +171,39 @@ func TestStaleCopyNeverCrossesUsers(t *testing.T) {
 	}
 }
 
-type credentialAdder struct{ next http.RoundTripper }
+// A headerAdder stands for a transport that takes a user from the context.
+type headerAdder struct {
+	next http.RoundTripper
+	name string
+}
 
-func (c credentialAdder) RoundTrip(req *http.Request) (*http.Response, error) {
+func (a headerAdder) RoundTrip(req *http.Request) (*http.Response, error) {
 	req = req.Clone(req.Context())
-	req.Header.Set("Authorization", "taken from the context")
-	return c.next.RoundTrip(req)
+	req.Header.Add(a.name, "user=a")
+	return a.next.RoundTrip(req)
+}
+
+// Case C37, for users who are named below the StaleTransport.
+func TestNoCopyIsKeptIfAHeaderIsAddedBelow(t *testing.T) {
+	for header, kept := range map[string]bool{"Authorization": false, "Cookie": false, "X-Api-Key": false, "Traceparent": true, "X-Build": true} {
+		overBoth(t, func(w *world) {
+			s := newStaleSite(w, curfewhttp.StaleOptions{}, answering(200, "page of a"))
+			for _, below := range []http.RoundTripper{
+				headerAdder{s.inner, header},
+				curfewhttp.NewTransport(headerAdder{w.base(), header}, curfew.Policy{}),
+			} {
+				var log strings.Builder
+				s.client.Transport = curfewhttp.NewStaleTransport(below, curfewhttp.StaleOptions{
+					Private: true, IgnoreHeaders: []string{"X-Build"},
+					Degradation: curfew.DegradationOptions{Logger: slog.New(slog.NewTextHandler(&log, nil))},
+				})
+				s.get("Cookie", "theme=dark; lang=en")
+				_, found := s.copyFor(siteURL, "Cookie", "theme=dark; lang=en")
+				wantEqual(w, "a copy despite "+header, found, kept)
+				wantEqual(w, "a warning of "+header, strings.Contains(strings.ToLower(log.String()), "header="+strings.ToLower(header)), !kept)
+			}
+		})
+	}
 }
 
 // Case C37, for users who are not told apart by a request header.
@@ -193,10 +221,6 @@ func TestStaleCopyNeverCrossesUsersIdentifiedElsewhere(t *testing.T) {
 		tenant := request(w.Context(), http.MethodGet, siteURL, nil)
 		tenant.Host = "a.example"
 		send(s.client, tenant)
-		s.wantCopy("")
-
-		s.client.Transport = curfewhttp.NewStaleTransport(credentialAdder{s.inner}, curfewhttp.StaleOptions{Private: true})
-		s.get()
 		s.wantCopy("")
 	})
 }
