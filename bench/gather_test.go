@@ -3,10 +3,16 @@ package bench
 import (
 	"context"
 	"fmt"
+	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
+	"github.com/failsafe-go/failsafe-go"
+	"github.com/failsafe-go/failsafe-go/fallback"
+	"github.com/failsafe-go/failsafe-go/timeout"
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/singleflight"
 
 	"github.com/curfew-go/curfew"
 )
@@ -83,4 +89,81 @@ func BenchmarkGatherOfBlockingCalls(b *testing.B) {
 		}
 		return func(ctx context.Context) (int, error) { return curfew.DoIdempotent(ctx, d, wait) }
 	})
+}
+
+// BenchmarkFallback has a deadline to keep time back from, and a call that succeeds.
+func BenchmarkFallback(b *testing.B) {
+	ctx, cancel := context.WithTimeout(b.Context(), time.Hour)
+	defer cancel()
+	d := curfew.NewDegradation("bench", curfew.DegradationOptions{})
+	lesser := func(context.Context, error) (int, error) { return 0, nil }
+	alone := failsafe.With(fallback.NewWithResult(0))
+	timed := failsafe.With(fallback.NewWithResult(0), timeout.New[int](callTimeout))
+	compareCalls(ctx, b, []namedCall{
+		{"curfew", func(ctx context.Context) (int, error) {
+			got, err := curfew.Fallback(ctx, d, answer, lesser)
+			return got.Value, err
+		}},
+		{"failsafe", execute(alone, answer)},
+		{"failsafe+timeout", execute(timed, answer)},
+	})
+}
+
+// BenchmarkLastGood loads on each call, as it does by default. The peer shares
+// loads in the same way: apart from any one caller, and with a timeout.
+func BenchmarkLastGood(b *testing.B) {
+	ctx, cancel := context.WithTimeout(b.Context(), time.Hour)
+	defer cancel()
+	get := func(o curfew.LastGoodOptions) work {
+		c := curfew.NewLastGood("bench", o, func(ctx context.Context, _ string) (int, error) { return answer(ctx) })
+		return func(ctx context.Context) (int, error) {
+			got, err := c.Get(ctx, "key")
+			return got.Value, err
+		}
+	}
+	var (
+		loads singleflight.Group
+		last  sync.Map
+	)
+	load := func() (any, error) {
+		ctx, cancel := context.WithTimeout(context.Background(), callTimeout)
+		defer cancel()
+		value, err := answer(ctx)
+		if err == nil {
+			last.Store("key", value)
+		}
+		return value, err
+	}
+	compareCalls(ctx, b, []namedCall{
+		{"curfew", get(curfew.LastGoodOptions{})},
+		{"singleflight", func(ctx context.Context) (int, error) {
+			ctx, cancel := context.WithTimeout(ctx, callTimeout) // to leave time for the old value
+			defer cancel()
+			select {
+			case r := <-loads.DoChan("key", load):
+				return r.Val.(int), r.Err
+			case <-ctx.Done():
+				return 0, ctx.Err()
+			}
+		}},
+		{"curfew-fresh", get(curfew.LastGoodOptions{FreshFor: time.Minute})},
+	})
+}
+
+type namedCall struct {
+	name string
+	call work
+}
+
+func compareCalls(ctx context.Context, b *testing.B, calls []namedCall) {
+	for _, c := range calls {
+		b.Run(c.name, func(b *testing.B) {
+			b.ReportAllocs()
+			for b.Loop() {
+				if _, err := c.call(ctx); err != nil {
+					b.Fatal(err)
+				}
+			}
+		})
+	}
 }
