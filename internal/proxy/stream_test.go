@@ -7,11 +7,14 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptrace"
+	"net/http/httputil"
 	"net/textproto"
+	"net/url"
 	"runtime"
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -107,15 +110,28 @@ func echoes(socket io.ReadWriter) bool {
 	return line == "hello\n"
 }
 
-// aMinuteOfEach runs every long transfer at once, through the inbound listener
-// alone and through an outbound one ahead of it.
-func aMinuteOfEach(r *rig, inbound, application, outbound string) {
-	p := r.start(proxy.Config{Listen: inbound, Application: target(r.serve(application, transfers()))})
-	caller := r.start(proxy.Config{Dependencies: []proxy.Dependency{{Name: "shop", Listen: outbound, Target: target(p.Addr())}}})
+// aMinuteOfEach runs every long transfer at once: through an inbound listener,
+// through an outbound one ahead of it, and through a whole service ahead of that,
+// whose calls inherit the default deadline.
+func aMinuteOfEach(r *rig, host func(name string) string) {
+	p := r.start(proxy.Config{Listen: host(front), Application: target(r.serve(host(app), transfers()))})
+	var door atomic.Value
+	gateway := r.serve(host("gateway:9000"), &httputil.ReverseProxy{
+		Transport: r.client.Transport, FlushInterval: -1,
+		Rewrite: func(req *httputil.ProxyRequest) {
+			req.SetURL(&url.URL{Scheme: "http", Host: door.Load().(string)})
+			req.Out.Header.Del("Curfew-Timeout-Ms")
+		},
+	})
+	caller := r.start(proxy.Config{
+		Listen: host("gateway:8080"), Application: target(gateway),
+		Dependencies: []proxy.Dependency{{Name: "shop", Listen: host(stockDoor), Target: target(p.Addr())}},
+	})
+	door.Store(caller.CallAddr("shop"))
 	h2 := *r
 	h2.client = r.newClient((*http.Protocols).SetUnencryptedHTTP2)
 	var all sync.WaitGroup
-	for _, door := range []string{p.Addr(), caller.CallAddr("shop")} {
+	for _, door := range []string{p.Addr(), caller.CallAddr("shop"), caller.Addr()} {
 		for _, r := range []*rig{r, &h2} {
 			all.Go(func() { r.steadyUpload(door, -1) })
 			all.Go(func() { r.steadyUpload(door, int64(minute*len(piece))) })
@@ -134,14 +150,14 @@ func aMinuteOfEach(r *rig, inbound, application, outbound string) {
 }
 
 func TestLongTransfersPassWhole(t *testing.T) {
-	virtual(t, func(r *rig) { aMinuteOfEach(r, front, app, stockDoor) })
+	virtual(t, func(r *rig) { aMinuteOfEach(r, func(name string) string { return name }) })
 }
 
 func TestLongTransfersPassWholeInRealTime(t *testing.T) {
 	if !*long {
 		t.Skip("takes a minute; run it with -long")
 	}
-	aMinuteOfEach(sockets(t), anyPort, anyPort, anyPort)
+	aMinuteOfEach(sockets(t), func(string) string { return anyPort })
 }
 
 func TestATimeoutSetByHandSparesAWebSocket(t *testing.T) {
