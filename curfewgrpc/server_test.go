@@ -251,6 +251,9 @@ func TestARoutesTimeoutEndsItsStreams(t *testing.T) {
 
 // A server with 10 workers and 50ms of work can answer 200 calls a second.
 func TestOverloadKeepsGoodputAndHealth(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it makes 12,000 calls")
+	}
 	const capacity, seconds = 200, 10
 	goodput := func(opts ...grpc.ServerOption) (share float64) {
 		inWorld(t, func(w world) {

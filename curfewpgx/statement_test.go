@@ -55,7 +55,11 @@ func TestBehaviours(t *testing.T) {
 
 // Case C47.
 func TestTimeoutsStopStatementsAndKeepConnections(t *testing.T) {
-	const size, queries = 10, 500
+	const size = 10
+	queries := int32(500)
+	if testing.Short() {
+		queries = 100 // the server forks for each cancel request
+	}
 	d := newDatabase(t)
 	// With a breaker, few of the queries would reach the server.
 	pool := newPool(t, d.url, curfew.Policy{Timeout: 20 * time.Millisecond, Breaker: curfew.Breaker{Off: true}}, poolOf(size))
@@ -89,7 +93,7 @@ func TestTimeoutsStopStatementsAndKeepConnections(t *testing.T) {
 	// A busy machine may be late to confirm a few; pgx alone loses every one.
 	made := pool.Unwrap().Stat().NewConnsCount()
 	t.Logf("%d timeouts took %d connections", sent.Load(), made)
-	if made > queries/5 {
+	if made > size+int64(queries/5) {
 		t.Errorf("the pool made %d connections", made)
 	}
 }

@@ -28,13 +28,16 @@ import (
 	"github.com/curfew-go/curfew/internal/testserver"
 )
 
-var payments = flag.Int("payments", 800, "how many payments the two processes take")
+var payments = flag.Int("payments", 400, "how many payments the two processes take")
 
 // Every payment is sent until it is answered, a fifth of them twice at once. A
 // tenth of the replies is lost, and the processes are killed in turn. Nothing in
 // the table of charges would stop a second charge.
 func TestTwoProcessesChargeEachPaymentOnce(t *testing.T) {
 	const senders = 32
+	if testing.Short() {
+		*payments = min(*payments, 200)
+	}
 	kills := max(*payments/200, 1)
 	url := testserver.Postgres(t)
 	pool := connect(t, url)

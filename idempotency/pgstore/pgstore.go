@@ -27,7 +27,7 @@ type Options struct {
 	Logger *slog.Logger
 }
 
-// A DB is a pool of connections, such as a [*pgxpool.Pool].
+// A DB is a pool of connections, such as a [*pgxpool.Pool] or that of curfewpgx.
 type DB interface {
 	Exec(ctx context.Context, sql string, args ...any) (pgconn.CommandTag, error)
 	QueryRow(ctx context.Context, sql string, args ...any) pgx.Row
@@ -39,6 +39,7 @@ type DB interface {
 type Store struct {
 	db      DB
 	sql     statements
+	seats   seats
 	sweeper sweeper
 	own     *pgxpool.Pool // the one that Open made, or nil
 }
@@ -47,7 +48,7 @@ var _ idempotency.Store = (*Store)(nil)
 
 // New returns a store that uses db, and creates its table if that is missing.
 func New(ctx context.Context, db DB, o Options) (*Store, error) {
-	s := &Store{db: db, sql: newStatements(cmp.Or(o.Table, "curfew_idempotency"))}
+	s := &Store{db: db, sql: newStatements(cmp.Or(o.Table, "curfew_idempotency")), seats: seatsFor(db)}
 	err := s.createTable(ctx)
 	if err == nil {
 		_, err = s.sweepBatch(ctx) // which also shows that the table is fit for use

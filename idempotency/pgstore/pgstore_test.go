@@ -13,6 +13,8 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 	"go.uber.org/goleak"
 
+	"github.com/curfew-go/curfew"
+	"github.com/curfew-go/curfew/curfewpgx"
 	"github.com/curfew-go/curfew/idempotency/pgstore"
 	"github.com/curfew-go/curfew/idempotency/storetest"
 	"github.com/curfew-go/curfew/internal/testserver"
@@ -117,7 +119,14 @@ func connect(t *testing.T, url string) *pgxpool.Pool {
 	return pool
 }
 
-func newStore(t *testing.T, pool *pgxpool.Pool, o pgstore.Options) *pgstore.Store {
+func connectUnderPolicy(t *testing.T, url string) *curfewpgx.Pool {
+	pool, err := curfewpgx.New(t.Context(), url, curfew.Policy{})
+	must(t, err)
+	t.Cleanup(pool.Close)
+	return pool
+}
+
+func newStore(t *testing.T, pool pgstore.DB, o pgstore.Options) *pgstore.Store {
 	store, err := pgstore.New(t.Context(), pool, o)
 	must(t, err)
 	t.Cleanup(func() { store.Close() })

@@ -21,18 +21,26 @@ import (
 // the transaction is rolled back and the key is free for a retry.
 //
 // Outside keyed work, as for a request with no key, Transact commits at once.
+//
+// Transactions wait rather than take the pool's last connection, which is left
+// for claims and for the renewal of leases.
 func (s *Store) Transact(ctx context.Context, o pgx.TxOptions, fn func(pgx.Tx) error) error {
 	return idempotency.Enlist(ctx, s, func() (idempotency.Transaction, error) {
-		tx, err := s.db.BeginTx(ctx, o)
+		leave, err := s.seats.take(ctx)
 		if err != nil {
 			return nil, err
 		}
-		return fill(ctx, pgxTx{tx, s.sql.complete}, func() error { return fn(uncommittable{tx}) })
+		tx, err := s.db.BeginTx(ctx, o)
+		if err != nil {
+			leave()
+			return nil, err
+		}
+		return fill(ctx, pgxTx{tx, s.sql.complete, leave}, func() error { return fn(uncommittable{tx}) })
 	})
 }
 
 // TransactSQL is [Store.Transact] for database/sql. db must reach the database
-// that holds the store's table.
+// that holds the store's table, and should not share the store's connections.
 func (s *Store) TransactSQL(ctx context.Context, db *sql.DB, o *sql.TxOptions, fn func(*sql.Tx) error) error {
 	return idempotency.Enlist(ctx, s, func() (idempotency.Transaction, error) {
 		// The context given to BeginTx also governs the commit, which is due later.
@@ -78,12 +86,23 @@ func fill(ctx context.Context, tx idempotency.Transaction, fn func() error) (fil
 }
 
 type pgxTx struct {
-	pgx.Tx
+	tx       pgx.Tx
 	complete string
+	leave    func() // its seat
 }
 
 func (t pgxTx) Complete(ctx context.Context, id string, claim, result []byte, retention time.Duration) (bool, error) {
-	return wroteRow(t.Exec(ctx, t.complete, id, claim, retention.Microseconds(), result))
+	return wroteRow(t.tx.Exec(ctx, t.complete, id, claim, retention.Microseconds(), result))
+}
+
+func (t pgxTx) Commit(ctx context.Context) error {
+	defer t.leave()
+	return t.tx.Commit(ctx)
+}
+
+func (t pgxTx) Rollback(ctx context.Context) error {
+	defer t.leave()
+	return t.tx.Rollback(ctx)
 }
 
 type sqlTx struct {

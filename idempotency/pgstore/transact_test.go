@@ -7,7 +7,9 @@ import (
 	"errors"
 	"net/http"
 	"net/http/httptest"
+	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -15,8 +17,10 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/jackc/pgx/v5/stdlib"
 
+	"github.com/curfew-go/curfew/curfewpgx"
 	"github.com/curfew-go/curfew/idempotency"
 	"github.com/curfew-go/curfew/idempotency/pgstore"
+	"github.com/curfew-go/curfew/internal/adaptertest"
 	"github.com/curfew-go/curfew/internal/testserver"
 )
 
@@ -37,16 +41,28 @@ type bank struct {
 	charge func(ctx context.Context, more func() error) error
 }
 
-// withBothDrivers runs f with Transact and with TransactSQL.
+// withBothDrivers runs f with Transact and with TransactSQL, each on pgx's own
+// pool and on that of curfewpgx.
 func withBothDrivers(t *testing.T, f func(*bank)) {
 	t.Parallel()
 	url := testserver.Postgres(t)
 	direct := connect(t, url)
-	for _, driver := range []string{"pgx", "sql"} {
+	for _, driver := range []string{"pgx", "sql", "curfew-pgx", "curfew-sql"} {
 		t.Run(driver, func(t *testing.T) {
 			exec(t, direct, `DROP TABLE IF EXISTS charges, curfew_idempotency; `+createCharges)
 			b := &bank{T: t, direct: direct, proxy: testserver.NewProxy(t, url)}
-			pool := connect(t, b.proxy.URL()) // whose Close would hang on a transaction left open
+			var (
+				pool pgstore.DB // whose Close would hang on a transaction left open
+				db   *sql.DB
+			)
+			if strings.HasPrefix(driver, "curfew") {
+				guarded := connectUnderPolicy(t, b.proxy.URL())
+				pool, db = guarded, curfewpgx.OpenDB(guarded)
+			} else {
+				bare := connect(t, b.proxy.URL())
+				pool, db = bare, stdlib.OpenDBFromPool(bare)
+			}
+			defer db.Close()
 			b.store = newStore(t, pool, pgstore.Options{})
 			b.guard = idempotency.New(b.store, idempotency.Options{})
 			b.charge = func(ctx context.Context, more func() error) error {
@@ -55,9 +71,7 @@ func withBothDrivers(t *testing.T, f func(*bank)) {
 					return errors.Join(err, more())
 				})
 			}
-			if driver == "sql" {
-				db := stdlib.OpenDBFromPool(pool)
-				defer db.Close()
+			if strings.HasSuffix(driver, "sql") {
 				b.charge = func(ctx context.Context, more func() error) error {
 					return b.store.TransactSQL(ctx, db, &sql.TxOptions{Isolation: sql.LevelSerializable}, func(tx *sql.Tx) error {
 						_, err := tx.ExecContext(ctx, insertCharge)
@@ -169,6 +183,38 @@ func TestRenewalsDoNotSpoilASerializableTransaction(t *testing.T) {
 		must(b.T, err)
 		b.wantPaid(true)
 	})
+}
+
+// Case C40, with more transactions than the pool has connections.
+func TestOpenTransactionsLeaveAConnectionForRenewals(t *testing.T) {
+	t.Parallel()
+	const size, works = 2, 3
+	url := testserver.Postgres(t)
+	direct, small := connect(t, url), url+"&pool_max_conns="+strconv.Itoa(size)
+	for _, pool := range []pgstore.DB{connect(t, small), connectUnderPolicy(t, small)} {
+		exec(t, direct, `DROP TABLE IF EXISTS curfew_idempotency`)
+		store := newStore(t, pool, pgstore.Options{})
+		guard := idempotency.New(store, idempotency.Options{Lease: 600 * time.Millisecond, Timeout: time.Minute})
+		var running sync.WaitGroup
+		held, letGo := context.WithCancel(t.Context())
+		for i := range works {
+			running.Go(func() {
+				_, err := guard.Do(t.Context(), idempotency.Request{Key: strconv.Itoa(i)}, func(ctx context.Context) ([]byte, error) {
+					return nil, store.Transact(ctx, pgx.TxOptions{}, func(pgx.Tx) error { <-held.Done(); return nil })
+				})
+				if err != nil {
+					t.Error(err)
+				}
+			})
+		}
+		t.Cleanup(running.Wait)
+		adaptertest.Eventually(t, "every lease is renewed", func() (renewed bool) {
+			must(t, direct.QueryRow(t.Context(), `SELECT count(*) = $1 FROM curfew_idempotency WHERE record = ''`, works).Scan(&renewed))
+			return renewed
+		})
+		letGo()
+		running.Wait()
+	}
 }
 
 func TestTransactOutsideKeyedWorkCommitsAtOnce(t *testing.T) {

@@ -9,6 +9,8 @@ import (
 	"github.com/redis/go-redis/v9"
 	"go.uber.org/goleak"
 
+	"github.com/curfew-go/curfew"
+	"github.com/curfew-go/curfew/curfewredis"
 	"github.com/curfew-go/curfew/idempotency"
 	"github.com/curfew-go/curfew/idempotency/redisstore"
 	"github.com/curfew-go/curfew/idempotency/storetest"
@@ -22,6 +24,14 @@ func TestConformance(t *testing.T) {
 	must(t, err)
 	defer store.Close()
 	storetest.Run(t, store)
+}
+
+func TestConformanceUnderAPolicy(t *testing.T) {
+	options, err := redis.ParseURL(testserver.Redis(t))
+	must(t, err)
+	client := curfewredis.NewClient(options, curfew.Policy{})
+	defer client.Close()
+	storetest.Run(t, redisstore.New(client, redisstore.Options{}))
 }
 
 func TestFullServerRefusesNewKeysAndStillRecordsAndReplays(t *testing.T) {
