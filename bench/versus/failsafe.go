@@ -52,12 +52,10 @@ var best = candidates[0]
 // high enough for their healthy traffic.
 var candidates = []tuning{
 	{initial: 20, most: 25, window: time.Second, queue: 1, wait: 100 * time.Millisecond},
-	{initial: 20, most: 25, window: time.Second, queue: 50, wait: 100 * time.Millisecond},
-	{initial: 20, most: 25, window: time.Second, queue: 1, wait: 100 * time.Millisecond, prioritized: true},
+	{initial: 20, most: 25, window: time.Second, queue: 2, wait: time.Second, prioritized: true},
 	{initial: 20, most: 50, window: time.Second},
 	{initial: 20, most: 2000, window: 100 * time.Millisecond},
-	{initial: 20, most: 2000, window: 100 * time.Millisecond, queue: 2, wait: 100 * time.Millisecond},
-	{initial: 20, most: 2000, window: 100 * time.Millisecond, queue: 2, wait: 100 * time.Millisecond, prioritized: true},
+	{initial: 20, most: 2000, window: 100 * time.Millisecond, queue: 2, wait: time.Second, prioritized: true},
 	{initial: 60, most: 60, window: time.Second},
 	{initial: 250, most: 2000, window: 100 * time.Millisecond},
 	{initial: 1000, most: 2000, window: 50 * time.Millisecond},
@@ -77,7 +75,8 @@ func (t tuning) protection() lab.Protection {
 // tunedTransport does not repeat refusals or POSTs, and its breaker opens only
 // on an outage and probes often.
 func tunedTransport(base http.RoundTripper, _ curfew.Policy) http.RoundTripper {
-	breaker := circuitbreaker.NewBuilder[response]().HandleIf(failed).WithFailureThreshold(30).WithDelay(200 * time.Millisecond).Build()
+	breaker := circuitbreaker.NewBuilder[response]().HandleIf(failed).
+		WithFailureThreshold(30).WithSuccessThreshold(1).WithDelay(200 * time.Millisecond).Build()
 	retry := failsafehttp.NewRetryPolicyBuilder().ReturnLastFailure().
 		AbortIf(func(resp response, err error) bool { return err != nil || !failed(resp, nil) }).
 		WithBudget(budget.NewBuilder().WithMaxRate(0.1).WithMinConcurrency(1).Build()).Build()

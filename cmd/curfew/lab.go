@@ -97,10 +97,10 @@ func (f labFlags) run(cmd *cobra.Command, names []string) error {
 	}
 
 	var reports []lab.Report
-	for i, s := range scenarios {
-		r, err := f.runScenario(cmd, s, fmt.Sprintf("[%d/%d] %s", i+1, len(scenarios), s.Name))
-		if err != nil {
-			return err
+	progress := newProgress(cmd.ErrOrStderr())
+	for r, err := range lab.RunAll(cmd.Context(), scenarios, f.options(progress.of("lab"))) {
+		if progress.clear(); err != nil {
+			return runError{err}
 		}
 		if err := write(out, format.scenario(r)); err != nil {
 			return err
@@ -118,16 +118,15 @@ func (f labFlags) formatter() labFormat {
 	return labText{}
 }
 
+func (f labFlags) options(progress func(done, total int)) lab.Options {
+	return lab.Options{Protection: lab.Curfew(), Clock: lab.Clock(f.clock.value), Seed: f.seed, Progress: progress}
+}
+
 // runScenario shows its progress as the named step.
 func (f labFlags) runScenario(cmd *cobra.Command, s lab.Scenario, step string) (lab.Report, error) {
 	progress := newProgress(cmd.ErrOrStderr())
 	defer progress.clear()
-	r, err := lab.Run(cmd.Context(), s, lab.Options{
-		Protection: lab.Curfew(),
-		Clock:      lab.Clock(f.clock.value),
-		Seed:       f.seed,
-		Progress:   progress.of(step),
-	})
+	r, err := lab.Run(cmd.Context(), s, f.options(progress.of(step)))
 	if err != nil {
 		return r, runError{err}
 	}

@@ -8,7 +8,7 @@ import (
 )
 
 // A progress shows how far a run has come: one line that keeps changing on a
-// terminal, and a line a step in a log.
+// terminal, and a line now and then in a log.
 type progress struct {
 	w        io.Writer
 	terminal bool
@@ -27,13 +27,15 @@ func newProgress(w io.Writer) *progress {
 // of returns a function that shows the progress of the named step.
 func (p *progress) of(step string) func(done, total int) {
 	return func(done, total int) {
-		switch {
+		const linesEvery = 20 // trials
+		switch line := fmt.Sprintf("%s: %d of %d trials done", step, done, total); {
 		case p.terminal:
-			line := fmt.Sprintf("%s: %d of %d trials done", step, done, total)
 			p.shown = width(line)
 			p.print("\r" + line)
 		case done == 0:
 			p.print(fmt.Sprintf("%s: running %d trials\n", step, total))
+		case done%linesEvery == 0:
+			p.print(line + "\n")
 		}
 	}
 }

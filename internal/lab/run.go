@@ -2,10 +2,8 @@ package lab
 
 import (
 	"context"
-	"fmt"
-	"runtime"
+	"iter"
 	"slices"
-	"sync"
 	"time"
 )
 
@@ -20,8 +18,8 @@ type Options struct {
 	// Seed fixes arrivals and faults.
 	Seed uint64
 
-	// Progress, if set, is called at the start and after each trial, by one
-	// goroutine at a time.
+	// Progress, if set, is called at the start and after each trial, on the
+	// caller's goroutine.
 	Progress func(done, total int)
 }
 
@@ -37,83 +35,71 @@ func Run(ctx context.Context, s Scenario, opts Options) (Report, error) {
 
 // RunEach is like [Run], and also returns a report for each of the others, which
 // are compared with the same unprotected trials.
-func RunEach(ctx context.Context, s Scenario, opts Options, others ...Protection) ([]Report, error) {
-	start, clock := time.Now(), s.Clock(opts.Clock)
-	protections := append([]Protection{opts.Protection}, others...)
-	var jobs []job
-	plain, protected := make([]int, len(s.Cases)), make([]int, len(s.Cases)) // places in jobs
-	for i, c := range s.Cases {
-		trial := &trialJob{Scenario: s.Name, Input: s.Input, Case: i, Clock: clock, Seed: opts.Seed}
-		if first := slices.IndexFunc(s.Cases[:i], c.SharesBaseline); first >= 0 {
-			plain[i] = plain[first]
-		} else {
-			plain[i], jobs = len(jobs), append(jobs, job{Trial: trial})
+func RunEach(ctx context.Context, s Scenario, opts Options, others ...Protection) (reports []Report, err error) {
+	for b, err := range runBatches(ctx, []*batch{newBatch(s, opts, others...)}, opts.Progress) {
+		if err != nil {
+			return nil, err
 		}
-		protected[i] = len(jobs)
-		for _, p := range protections {
-			jobs = append(jobs, job{Trial: trial, Protection: p.Name})
-		}
-	}
-	results, err := runTrials(ctx, jobs, s.parallelism(clock), opts.Progress)
-	if err != nil {
-		return nil, fmt.Errorf("scenario %s: %w", s.Name, err)
-	}
-
-	reports := make([]Report, len(protections))
-	for p := range reports {
-		reports[p] = Report{Scenario: s, Clock: clock, Took: time.Since(start)}
-		for i, c := range s.Cases {
-			reports[p].Cases = append(reports[p].Cases, Compare(c.Name, results[plain[i]], results[protected[i]+p]))
+		for p := range 1 + len(others) {
+			reports = append(reports, b.report(p))
 		}
 	}
 	return reports, nil
 }
 
-// parallelism is how many trials can run at once without disturbing each other.
-func (s Scenario) parallelism(clock Clock) int {
-	const most = 4 // the backlog of an unprotected overload takes up to 750 MB
-	switch {
-	case clock == Virtual:
-		return min(runtime.GOMAXPROCS(0), most)
-	case s.Needs == Little:
-		return 2 * len(s.Cases)
-	default:
-		return 1
+// RunAll is like [Run] for several scenarios, which overlap where they can. It
+// yields their reports in order, and stops after an error.
+func RunAll(ctx context.Context, scenarios []Scenario, opts Options) iter.Seq2[Report, error] {
+	return func(yield func(Report, error) bool) {
+		var batches []*batch
+		for _, s := range scenarios {
+			batches = append(batches, newBatch(s, opts))
+		}
+		for b, err := range runBatches(ctx, batches, opts.Progress) {
+			if err != nil {
+				yield(Report{}, err)
+			} else if !yield(b.report(0), nil) {
+				return
+			}
+		}
 	}
 }
 
-// runTrials stops at the first job that fails.
-func runTrials(ctx context.Context, jobs []job, parallel int, progress func(done, total int)) ([]Result, error) {
-	if progress == nil {
-		progress = func(int, int) {}
-	}
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
+// A batch is the trials of one scenario.
+type batch struct {
+	scenario         Scenario
+	clock            Clock
+	jobs             []job
+	plain, protected []int // for each case, the places in jobs
 
-	var (
-		results = make([]Result, len(jobs))
-		slots   = make(chan struct{}, parallel)
-		running sync.WaitGroup
-		mu      sync.Mutex
-		done    int
-	)
-	progress(0, len(jobs))
-	for i, j := range jobs {
-		slots <- struct{}{}
-		running.Go(func() {
-			defer func() { <-slots }()
-			result, err := spawn[Result](ctx, j)
-			if err != nil {
-				cancel(err)
-				return
-			}
-			mu.Lock()
-			defer mu.Unlock()
-			results[i] = result
-			done++
-			progress(done, len(jobs))
-		})
+	results      []Result
+	done         int
+	began, ended time.Time
+}
+
+func newBatch(s Scenario, opts Options, others ...Protection) *batch {
+	b := &batch{scenario: s, clock: s.Clock(opts.Clock)}
+	for i, c := range s.Cases {
+		trial := &trialJob{Scenario: s.Name, Input: s.Input, Case: i, Clock: b.clock, Seed: opts.Seed}
+		if first := slices.IndexFunc(s.Cases[:i], c.SharesBaseline); first >= 0 {
+			b.plain = append(b.plain, b.plain[first])
+		} else {
+			b.plain, b.jobs = append(b.plain, len(b.jobs)), append(b.jobs, job{Trial: trial})
+		}
+		b.protected = append(b.protected, len(b.jobs))
+		for _, p := range append([]Protection{opts.Protection}, others...) {
+			b.jobs = append(b.jobs, job{Trial: trial, Protection: p.Name})
+		}
 	}
-	running.Wait()
-	return results, context.Cause(ctx)
+	b.results = make([]Result, len(b.jobs))
+	return b
+}
+
+// report returns the report on the protection with the given index.
+func (b *batch) report(protection int) Report {
+	r := Report{Scenario: b.scenario, Clock: b.clock, Took: b.ended.Sub(b.began)}
+	for i, c := range b.scenario.Cases {
+		r.Cases = append(r.Cases, Compare(c.Name, b.results[b.plain[i]], b.results[b.protected[i]+protection]))
+	}
+	return r
 }

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/curfew-go/curfew"
@@ -124,7 +125,10 @@ func IDOf(r *http.Request) int { return int(queryInt(r, "id")) }
 // WorkOf returns the work that was planned for r.
 func WorkOf(r *http.Request) time.Duration { return time.Duration(queryInt(r, "work")) }
 
+// queryInt is zero for a request outside any plan. It spares each call a map.
 func queryInt(r *http.Request, key string) int64 {
-	n, _ := strconv.ParseInt(r.URL.Query().Get(key), 10, 64) // zero for a request outside any plan
+	_, value, _ := strings.Cut("&"+r.URL.RawQuery, "&"+key+"=")
+	value, _, _ = strings.Cut(value, "&")
+	n, _ := strconv.ParseInt(value, 10, 64)
 	return n
 }

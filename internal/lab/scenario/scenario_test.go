@@ -4,7 +4,6 @@ import (
 	"math"
 	"slices"
 	"testing"
-	"testing/synctest"
 
 	"go.uber.org/goleak"
 
@@ -12,7 +11,10 @@ import (
 	"github.com/curfew-go/curfew/internal/lab/scenario"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	lab.RunIfChild(scenario.All(), lab.Curfew())
+	goleak.VerifyTestMain(m)
+}
 
 // A symptom is the range in which a figure of an unprotected trial must lie.
 // Without it, a scenario could meet its targets by putting up no fight.
@@ -76,6 +78,10 @@ var symptoms = map[string][]symptom{
 	"priority":      {between("critical: success", 0, 5)},
 }
 
+// quickEnough are the large scenarios that the race detector has time for.
+var quickEnough = []string{"leftover", "outage", "overload", "replicas"}
+
+// A trial's bubble fails it if a goroutine is left behind.
 func TestScenariosMeetTheirTargets(t *testing.T) {
 	for _, s := range scenario.All() {
 		if s.Clock(lab.Virtual) != lab.Virtual {
@@ -86,35 +92,23 @@ func TestScenariosMeetTheirTargets(t *testing.T) {
 			if len(symptoms[s.Name]) == 0 {
 				t.Error("no symptom says what goes wrong without protection")
 			}
-			plain := make([]lab.Result, len(s.Cases))
-			for i, c := range s.Cases {
-				if testing.Short() && i > 0 {
-					break
+			if testing.Short() {
+				if s.Cases = s.Cases[:1]; s.Needs == lab.Room && !slices.Contains(quickEnough, s.Name) {
+					t.Skip("too large for a short run")
 				}
+			}
+			report, err := lab.Run(t.Context(), s, lab.Options{Protection: lab.Curfew(), Clock: lab.Virtual, Seed: 1})
+			if err != nil {
+				t.Fatal(err)
+			}
+			for i, c := range report.Cases {
 				t.Run(c.Name, func(t *testing.T) {
-					if first := slices.IndexFunc(s.Cases[:i], c.SharesBaseline); first >= 0 && plain[first].Figures != nil {
-						plain[i] = plain[first]
-					} else {
-						plain[i] = simulate(t, c, lab.Protection{})
-					}
-					rows := lab.Compare(c.Name, plain[i], simulate(t, c, lab.Curfew())).Rows
-					checkTargets(t, rows)
-					checkSymptoms(t, rows, symptoms[s.Name], i)
+					checkTargets(t, c.Rows)
+					checkSymptoms(t, c.Rows, symptoms[s.Name], i)
 				})
 			}
 		})
 	}
-}
-
-func simulate(t *testing.T, c lab.Case, p lab.Protection) (result lab.Result) {
-	t.Helper()
-	synctest.Test(t, func(t *testing.T) {
-		var err error
-		if result, err = (lab.Trial{Case: c, Protection: p, Clock: lab.Virtual, Seed: 1}).Run(); err != nil {
-			t.Fatal(err)
-		}
-	})
-	return result
 }
 
 func checkTargets(t *testing.T, rows []lab.Row) {
