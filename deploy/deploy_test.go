@@ -2,11 +2,8 @@ package deploy_test
 
 import (
 	"os"
-	"path/filepath"
 	"strings"
 	"testing"
-
-	"github.com/goccy/go-yaml"
 
 	"github.com/curfew-go/curfew/curfewconfig"
 	"github.com/curfew-go/curfew/internal/proxy"
@@ -21,11 +18,11 @@ func TestTheProxyAcceptsTheManifestsSettings(t *testing.T) {
 	}
 	manifest, err := os.ReadFile("sidecar.yaml")
 	check(err)
-	var configMap struct{ Data map[string]string }
-	check(yaml.Unmarshal(manifest, &configMap))
-	file := filepath.Join(t.TempDir(), "curfew.yaml")
-	check(os.WriteFile(file, []byte(configMap.Data["curfew.yaml"]), 0o600))
-	service, err := curfewconfig.LoadService(file, "shop")
+	_, rest, _ := strings.Cut(string(manifest), "curfew.yaml: |\n")
+	settings, _, _ := strings.Cut(rest, "---")
+	file, err := curfewconfig.Parse("curfew.yaml", []byte(settings))
+	check(err)
+	service, err := file.Service("shop")
 	check(err)
 	c := proxy.ConfigOf(service)
 	check(c.Validate())
