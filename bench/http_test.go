@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
+	"net/http/httptrace"
 	"strings"
 	"testing"
 	"time"
@@ -55,10 +56,26 @@ func newGet(url string) *http.Request {
 	return req
 }
 
-func BenchmarkTransport(b *testing.B) {
+// attentive is noNetwork with the habits of net/http: it waits on the context,
+// and calls the trace hooks.
+type attentive struct{}
+
+func (attentive) RoundTrip(r *http.Request) (*http.Response, error) {
+	if trace := httptrace.ContextClientTrace(r.Context()); trace != nil {
+		trace.GetConn(r.URL.Host)
+		trace.GotConn(httptrace.GotConnInfo{})
+		trace.WroteRequest(httptrace.WroteRequestInfo{})
+	}
+	if _, err := answerUnlessDone(r.Context()); err != nil {
+		return nil, err
+	}
+	return noNetwork{}.RoundTrip(r)
+}
+
+func benchmarkTransports(b *testing.B, base http.RoundTripper) {
 	for _, t := range transports {
 		b.Run(t.name, func(b *testing.B) {
-			transport, req := t.wrap(noNetwork{}), newGet("http://stock/items/42")
+			transport, req := t.wrap(base), newGet("http://stock/items/42")
 			b.ReportAllocs()
 			for b.Loop() {
 				roundTrip(b, transport, req)
@@ -66,6 +83,10 @@ func BenchmarkTransport(b *testing.B) {
 		})
 	}
 }
+
+func BenchmarkTransport(b *testing.B) { benchmarkTransports(b, noNetwork{}) }
+
+func BenchmarkTransportWaitingOnContext(b *testing.B) { benchmarkTransports(b, attentive{}) }
 
 // BenchmarkClientOnLoopback takes turns between the clients, so that a noisy
 // machine slows both alike.
@@ -116,11 +137,36 @@ func benchmarkHandler(b *testing.B, name string, h http.Handler) {
 	})
 }
 
+var handlers = []struct {
+	name string
+	wrap func(http.Handler) http.Handler
+}{
+	{"curfew", func(h http.Handler) http.Handler { return curfewhttp.Handler(h, curfew.Admission{}) }},
+	{"failsafe", func(h http.Handler) http.Handler {
+		return failsafehttp.NewHandler(h, timeout.New[*http.Response](callTimeout), adaptivelimiter.NewWithDefaults[*http.Response]())
+	}},
+}
+
+func BenchmarkHandlerInParallel(b *testing.B) {
+	for _, h := range handlers {
+		b.Run(h.name, func(b *testing.B) {
+			handler := h.wrap(http.HandlerFunc(serveOK))
+			b.ReportAllocs()
+			b.RunParallel(func(pb *testing.PB) {
+				ctx, cancel := context.WithCancel(context.Background())
+				defer cancel()
+				for w, req := (nowhere{}), newGet("http://stock/items/42").WithContext(ctx); pb.Next(); clear(w) {
+					handler.ServeHTTP(w, req)
+				}
+			})
+		})
+	}
+}
+
 func BenchmarkHandler(b *testing.B) {
-	ok := http.HandlerFunc(serveOK)
-	benchmarkHandler(b, "curfew", curfewhttp.Handler(ok, curfew.Admission{}))
-	benchmarkHandler(b, "failsafe", failsafehttp.NewHandler(ok,
-		timeout.New[*http.Response](callTimeout), adaptivelimiter.NewWithDefaults[*http.Response]()))
+	for _, h := range handlers {
+		benchmarkHandler(b, h.name, h.wrap(http.HandlerFunc(serveOK)))
+	}
 
 	entered := make(chan struct{})
 	full := curfewhttp.Handler(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
