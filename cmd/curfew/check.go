@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"runtime/debug"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -61,6 +62,7 @@ func (f *checkFlags) run(cmd *cobra.Command, paths []string) error {
 			return runError{err}
 		}
 	}
+	debug.SetGCPercent(400) // nearly all that is allocated is kept to the end
 	result, err := check.Run(paths, cmd.InOrStdin())
 	if err != nil {
 		return runError{err}

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -103,5 +104,13 @@ func TestSARIFNamesFilesAsTheRepositoryDoes(t *testing.T) {
 func TestAFileCannotSteerTheTerminal(t *testing.T) {
 	if text := findingsText(checked(t)); strings.Contains(text, "\x1b") || !strings.Contains(text, "rare [2J") {
 		t.Errorf("got %q", text)
+	}
+}
+
+func TestAPageShowsOnlyTheGravestOfTooManyFindings(t *testing.T) {
+	r := checked(t)
+	r.Findings = slices.Repeat(r.Findings, maxPageFindings)
+	if page := checkPage("f", r); len(page.Findings) != maxPageFindings || len(page.Notes) != 1 {
+		t.Errorf("%d findings, and the notes %q", len(page.Findings), page.Notes)
 	}
 }

@@ -10,8 +10,11 @@ import (
 	"github.com/curfew-go/curfew/internal/report"
 )
 
-// maxPageSteps bounds the waterfalls of a page, since paths can be exponentially many.
-const maxPageSteps = 5000
+// These keep a page small enough for a browser. Paths can be exponentially many.
+const (
+	maxPageSteps    = 5000
+	maxPageFindings = 2000
+)
 
 // checkPage puts the graph, the findings and the time budgets on a page.
 func checkPage(title string, r *check.Result) report.Page {
@@ -22,7 +25,10 @@ func checkPage(title string, r *check.Result) report.Page {
 	for _, c := range r.Calls {
 		page.Calls = append(page.Calls, report.Call{From: c.From.Name, To: c.To.Name, Detail: callDetail(c), Optional: c.Config.Optional})
 	}
-	for _, f := range r.Findings {
+	if len(r.Findings) > maxPageFindings {
+		page.Notes = append(page.Notes, fmt.Sprintf("Only the %s gravest findings are shown; curfew check prints them all.", check.Count(maxPageFindings)))
+	}
+	for _, f := range r.Findings[:min(len(r.Findings), maxPageFindings)] {
 		severity := report.Severity(f.Severity.String())
 		if f.Waiver != "" {
 			severity = report.Waived

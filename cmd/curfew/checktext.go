@@ -8,27 +8,34 @@ import (
 	"github.com/curfew-go/curfew/internal/check"
 )
 
-// findingsText starts each finding as a compiler would, so that editors can jump to it.
+// findingsText starts each finding as a compiler would, so that editors can jump
+// to it. Each part has one line, so that a build's log can be searched.
 func findingsText(r *check.Result) string {
 	var b strings.Builder
-	field := func(label, text string) { b.WriteString(wrap(label, printable(text))) }
+	line := func(parts ...string) {
+		for _, part := range parts {
+			b.WriteString(printable(part))
+		}
+		b.WriteByte('\n')
+	}
 	for _, f := range r.Findings {
 		if f.Waiver != "" {
-			fmt.Fprintf(&b, "%s: waived: %s\n", printable(f.At.String()), f.Rule)
-			field("  reason: ", f.Waiver)
+			line(f.At.String(), ": waived: ", f.Rule)
+			line("  reason: ", f.Waiver)
 		} else {
-			fmt.Fprintf(&b, "%s: %v: %s\n", printable(f.At.String()), f.Severity, f.Rule)
-			field("  ", f.Message)
-			field("  path: ", strings.Join(f.Path, " → "))
-			fmt.Fprintf(&b, "  why:  %s\n", printable(f.Arithmetic)) // a sum reads best on one line
-			field("  fix:  ", f.Fix)
+			line(f.At.String(), ": ", f.Severity.String(), ": ", f.Rule)
+			line("  ", f.Message)
+			line("  path: ", strings.Join(f.Path, " → "))
+			line("  why:  ", f.Arithmetic)
+			line("  fix:  ", f.Fix)
 		}
-		b.WriteString("\n")
+		line()
 	}
 	for _, note := range r.Notes {
-		b.WriteString(printable(note) + "\n")
+		line(note)
 	}
-	return b.String() + checkSummary(r) + "\n"
+	line(checkSummary(r))
+	return b.String()
 }
 
 // printable keeps a name from a file from steering the terminal.

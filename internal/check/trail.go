@@ -25,6 +25,7 @@ func (t *trail) to(step string) *trail {
 
 // steps returns the first step and the last few.
 func (t *trail) steps() (steps []string) {
+	steps = make([]string, 0, maxShown)
 	for ; t != nil && len(steps) < maxShown; t = t.before {
 		steps = append(steps, t.last)
 	}

@@ -72,7 +72,7 @@ func (b *builder) fill(n *Node, content []*yaml.Node) error {
 
 func (b *builder) count(at Place, values int) error {
 	if b.values += values; b.values > maxValues {
-		return errorAt(at, "the file holds more than %d values, with its aliases written out", maxValues)
+		return tooMany(at)
 	}
 	return nil
 }

@@ -30,6 +30,15 @@ func Read(r io.Reader) ([]*Node, error) {
 	if len(data) > maxBytes {
 		return nil, errorAt(Place{}, "the file is larger than %d MiB; split it", maxBytes>>20)
 	}
+	// The parser builds a whole document before its values can be counted, which
+	// for a file of little else than these marks would take a gigabyte.
+	marks := 0
+	for _, mark := range []string{",", ":", "[", "{", "- "} {
+		marks += bytes.Count(data, []byte(mark))
+	}
+	if marks > maxValues {
+		return nil, tooMany(Place{})
+	}
 	var (
 		b         = builder{anchors: make(map[*yaml.Node]*Node)}
 		documents []*Node
@@ -88,3 +97,7 @@ func syntaxError(err error, data []byte) error {
 }
 
 func tooDeep(at Place) error { return errorAt(at, "values are nested more than %d deep", maxDepth) }
+
+func tooMany(at Place) error {
+	return errorAt(at, "the file holds more than %d values, with its aliases written out", maxValues)
+}

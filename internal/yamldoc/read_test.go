@@ -84,6 +84,7 @@ func TestWhatWouldCostTooMuchIsRefused(t *testing.T) {
 		"an alias bomb":     {layers(60, "x", "[%[1]s, %[1]s, %[1]s]"), tooMany},
 		"a merge bomb":      {layers(60, "{k: v}", "{<<: %[1]s, x: %[1]s, y: %[1]s}"), tooMany},
 		"a long text":       {layers(10, strings.Repeat("1", 100_000), "[%[1]s, %[1]s]"), tooMany},
+		"a dense list":      {"[" + strings.Repeat("1,", 4_000_000) + "]", tooMany},
 		"nested lists":      {strings.Repeat("[", 200) + strings.Repeat("]", 200), tooDeep},
 		"unclosed mappings": {strings.Repeat("{a: ", 100_000), tooDeep},
 		"nested aliases":    {layers(200, "x", "[%s]"), tooDeep},

@@ -41,7 +41,8 @@ class Graph {
     }
     ids.filter(id => this.services[id].entry).slice(0, 3).forEach(id => shown.add(id));
     gravestFirst(this.calls.filter(gravity)).slice(0, MOST_LABELLED_CALLS).forEach(add);
-    for (const id of ids) if (gravity(this.services[id]) && shown.size < MOST_SERVICES) shown.add(id);
+    const markedAlone = id => gravity(this.services[id]) && !this.callsAt[id].some(gravity);
+    for (const id of ids) if (markedAlone(id) && shown.size < MOST_SERVICES) shown.add(id);
     if (shown.size === 0) shown.add(0);
     for (const id of shown) this.callsAt[id].filter(call => !shown.has(call.to)).forEach(add);
     const all = among(shown);
