@@ -35,6 +35,23 @@ func ExampleGather() {
 	// without related: index offline
 }
 
+func ExampleGather_counted() {
+	ctx := context.Background()
+	fetchReviews := func(context.Context) (int, error) { return 0, errors.New("reviews offline") }
+	reviews := -1
+
+	pages := curfew.NewDegradation("product page", curfew.DegradationOptions{})
+
+	got, err := curfew.Gather(ctx, curfew.GatherOptions{Degradation: pages},
+		curfew.Optional("reviews", &reviews, fetchReviews),
+	)
+	fmt.Println(reviews, got.Err("reviews"), err)
+	fmt.Printf("%+v\n", pages.Stats())
+	// Output:
+	// -1 reviews offline <nil>
+	// {Name:product page Full:0 Degraded:1 Failed:0}
+}
+
 func ExampleGather_quorum() {
 	ctx := context.Background()
 	replicas := []string{"a", "b", "c"}

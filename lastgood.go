@@ -101,7 +101,7 @@ func NewLastGood[K comparable, V any](name string, o LastGoodOptions, load func(
 // An error that is a proper answer (see [Degradation]) is returned, and removes
 // the old value. A panic in the load reaches each caller who waits.
 func (c *LastGood[K, V]) Get(ctx context.Context, key K) (Answer[V], error) {
-	if key != key { //nolint:gocritic,staticcheck // A map could never find or drop such a key.
+	if key != key { //nolint:gocritic // A map could never find or drop such a key.
 		return Answer[V]{}, fmt.Errorf("curfew: a key of LastGood %q holds NaN", c.d.name)
 	}
 	now := clock.Now()

@@ -8,6 +8,7 @@ import (
 
 	"github.com/curfew-go/curfew/internal/clock"
 	"github.com/curfew-go/curfew/internal/cutoff"
+	"github.com/curfew-go/curfew/internal/timebox"
 )
 
 // A sharedLoad is one run of a LastGood's load function. It lasts for as long
@@ -15,8 +16,7 @@ import (
 type sharedLoad[V any] struct {
 	start    clock.Instant
 	deadline clock.Instant
-	cancel   context.CancelFunc
-	expired  <-chan struct{}
+	ctx      *timebox.Context
 	outer    Attempt // stands for the callers, to learn whether retries were spent
 
 	// The LastGood's lock guards these.
@@ -31,36 +31,52 @@ type sharedLoad[V any] struct {
 
 // await shares or starts a load of key, and waits for it until end.
 func (c *LastGood[K, V]) await(ctx context.Context, key K, now clock.Instant, end limit) (value V, err error) {
-	failure := &Error{Dependency: c.d.name, Reason: ReasonTimeout}
-	if ctx.Err() == nil && end.at > now {
-		l := c.join(key, now, end.at.Sub(now), PriorityOf(ctx))
-		defer c.leave(key, l)
-		if l.wait(ctx, end.at) {
-			l.mishap.repeat()
-			l.passOnSpent(scopeOf(ctx))
-			return l.value, l.err
-		}
-		failure.MayHaveRun = true
-		if l.deadline < end.at && ctx.Err() == nil {
-			failure.Option, failure.Limit = "LastGoodOptions.Timeout", brief(l.deadline.Sub(l.start))
-			return value, failure
-		}
+	if ctx.Err() != nil || end.at <= now {
+		return value, c.interruption(ctx, end, nil)
 	}
-	if ctx.Err() == context.Canceled {
-		failure.Reason, failure.Err = ReasonCanceled, context.Cause(ctx)
-		return value, failure
+	l := c.join(key, now, end.at.Sub(now), PriorityOf(ctx))
+	defer c.leave(key, l)
+	if !l.wait(ctx, now, end.at) {
+		return value, c.interruption(ctx, end, l)
 	}
-	return value, end.describe(failure)
+	l.mishap.repeat()
+	l.passOnSpent(scopeOf(ctx))
+	return l.value, l.err
+}
+
+// interruption returns the error of a caller who stops waiting for l, which is
+// nil if there was no time for a load.
+func (c *LastGood[K, V]) interruption(ctx context.Context, end limit, l *sharedLoad[V]) *Error {
+	err := &Error{Dependency: c.d.name, Reason: ReasonTimeout, MayHaveRun: l != nil}
+	switch {
+	case ctx.Err() == context.Canceled:
+		err.Reason, err.Err = ReasonCanceled, context.Cause(ctx)
+	case ctx.Err() == nil && l != nil && l.deadline < end.at:
+		err.Option, err.Limit = "LastGoodOptions.Timeout", brief(l.deadline.Sub(l.start))
+	default:
+		return end.describe(err)
+	}
+	return err
 }
 
 // wait reports whether the load ends before end, ctx and its own timeout do.
-func (l *sharedLoad[V]) wait(ctx context.Context, end clock.Instant) bool {
-	short := cutoff.At(ctx, end)
-	defer func() { short.Close(clock.Now()) }()
+func (l *sharedLoad[V]) wait(ctx context.Context, now, end clock.Instant) bool {
+	var (
+		expired <-chan struct{}
+		late    <-chan time.Time
+	)
+	if l.deadline <= end {
+		expired = l.ctx.Done()
+	} else {
+		timer := time.NewTimer(end.Sub(now))
+		defer timer.Stop()
+		late = timer.C
+	}
 	select {
 	case <-l.done:
-	case <-short.Done():
-	case <-l.expired:
+	case <-ctx.Done():
+	case <-expired:
+	case <-late:
 	}
 	select {
 	case <-l.done:
@@ -113,13 +129,15 @@ func (c *LastGood[K, V]) join(key K, now clock.Instant, patience time.Duration, 
 		timeout = 2 * patience
 	}
 	l := &sharedLoad[V]{start: now, deadline: now.Add(timeout), waiters: 1, patience: patience, done: make(chan struct{})}
+	ctx := context.WithValue(context.Background(), scopeKey{}, &l.outer)
 	// One caller's low priority must not get the load refused for the others.
-	ctx := WithPriority(context.Background(), max(p, PriorityNormal))
-	ctx, l.cancel = context.WithDeadline(context.WithValue(ctx, scopeKey{}, &l.outer), l.deadline.Time())
-	l.expired = ctx.Done()
+	if p > PriorityNormal {
+		ctx = WithPriority(ctx, p)
+	}
+	l.ctx = cutoff.At(ctx, l.deadline)
 	c.loads[key] = append(c.loads[key], l)
 	c.begun++
-	go c.run(ctx, key, l)
+	go c.run(l.ctx, key, l)
 	return l
 }
 
@@ -127,7 +145,7 @@ func (c *LastGood[K, V]) leave(key K, l *sharedLoad[V]) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if l.waiters--; l.waiters == 0 {
-		l.cancel()
+		l.ctx.Close(clock.Now())
 		c.retire(key, l)
 	}
 }

@@ -64,7 +64,9 @@ func (attentive) RoundTrip(r *http.Request) (*http.Response, error) {
 	if trace := httptrace.ContextClientTrace(r.Context()); trace != nil {
 		trace.GetConn(r.URL.Host)
 		trace.GotConn(httptrace.GotConnInfo{})
-		trace.WroteRequest(httptrace.WroteRequestInfo{})
+		if trace.WroteRequest != nil {
+			trace.WroteRequest(httptrace.WroteRequestInfo{})
+		}
 	}
 	if _, err := answerUnlessDone(r.Context()); err != nil {
 		return nil, err

@@ -52,7 +52,7 @@ func (s *Service) validate(v *validator) {
 	if !isName(s.Name) {
 		v.add(at, "a service's name must be 1 to 253 bytes of printable text")
 	}
-	v.engine(at, s.Admission.Validate())
+	v.engine(at, s.Validate())
 	s.Proxy.validate(v, at.At("proxy"))
 	v.require(s.Plain || !s.PassesDeadline, at, "passesDeadline", `is for a service with "plain: true"; curfew always passes the deadline on`)
 	v.require(s.Rate >= 0 && s.Rate <= 1e9, at, "rate", "must be between 0 and 1,000,000,000")
@@ -69,7 +69,7 @@ func (s *Service) validate(v *validator) {
 
 func (c *Call) validate(v *validator, caller *Service) {
 	at := c.Source
-	v.engine(at, c.Policy.Validate())
+	v.engine(at, c.Validate())
 	c.Proxy.validate(v, at.At("proxy"))
 	v.require(c.Name == c.To || isName(c.Name), at, "name", "must be 1 to 253 bytes of printable text")
 	// To Istio, zero attempts are no retries. To the engine they would be three.

@@ -27,8 +27,8 @@ func guarded(store idempotency.Store, o idempotency.Options, k curfewgrpc.KeyOpt
 }
 
 // keyed serves s behind keys, and returns a plain client for it.
-func (w world) keyed(s *service, o idempotency.Options, k curfewgrpc.KeyOptions) pb.TestServiceClient {
-	w.serve("pay", s, guarded(new(idempotency.MemoryStore), o, k)...)
+func (w world) keyed(s *service, k curfewgrpc.KeyOptions) pb.TestServiceClient {
+	w.serve("pay", s, guarded(new(idempotency.MemoryStore), idempotency.Options{}, k)...)
 	return pb.NewTestServiceClient(w.dial("pay"))
 }
 
@@ -67,7 +67,7 @@ func TestAKeyAloneDoesNotMakeACallSafe(t *testing.T) {
 func TestSimultaneousDuplicatesShareOneRun(t *testing.T) {
 	inWorld(t, func(w world) {
 		s := stamping(taking(100 * ms))
-		c := w.keyed(s, idempotency.Options{}, curfewgrpc.KeyOptions{})
+		c := w.keyed(s, curfewgrpc.KeyOptions{})
 		var callers sync.WaitGroup
 		for range 20 {
 			callers.Go(func() { stampedCall(withKey(w.Context(), "k1"), w, c) })
@@ -83,7 +83,7 @@ func TestKeyedWorkOutlivesItsCaller(t *testing.T) {
 		s := answering(func(ctx context.Context, _ int) error {
 			return errors.Join(sleep(ctx, 100*ms), grpc.SendHeader(ctx, metadata.Pairs("receipt-bin", "\x00\xff")))
 		})
-		c := w.keyed(s, idempotency.Options{}, curfewgrpc.KeyOptions{})
+		c := w.keyed(s, curfewgrpc.KeyOptions{})
 		wantCode(w, call(withKey(w.within(50*ms), "k1"), c), codes.DeadlineExceeded)
 		var header metadata.MD
 		must(w, call(withKey(w.Context(), `"k1"`), c, grpc.Header(&header)))
@@ -121,7 +121,7 @@ func TestErrorsAreReplayedWhole(t *testing.T) {
 		must(t, err)
 		inWorld(t, func(w world) {
 			s := answering(func(context.Context, int) error { return sent.Err() })
-			c := w.keyed(s, idempotency.Options{}, curfewgrpc.KeyOptions{})
+			c := w.keyed(s, curfewgrpc.KeyOptions{})
 			for range 2 {
 				if got := status.Convert(call(withKey(w.Context(), "k1"), c)); !proto.Equal(got.Proto(), sent.Proto()) {
 					w.Errorf("got %v, want %v", got.Proto(), sent.Proto())
@@ -136,7 +136,7 @@ func TestErrorsAreReplayedWhole(t *testing.T) {
 func TestAKeyBelongsToItsCallerAndRequest(t *testing.T) {
 	inWorld(t, func(w world) {
 		s := stamping(succeed)
-		c := w.keyed(s, idempotency.Options{}, curfewgrpc.KeyOptions{
+		c := w.keyed(s, curfewgrpc.KeyOptions{
 			Caller:   func(ctx context.Context) string { return incoming(ctx, "account") },
 			Required: func(method string) bool { return method == unaryMethod },
 		})
@@ -166,7 +166,7 @@ func TestAReplyTooLargeToKeepIsNotMadeAgain(t *testing.T) {
 		s := &service{unary: func(context.Context, int, *request) (*reply, error) {
 			return &reply{Payload: &pb.Payload{Body: make([]byte, 2<<20)}}, nil
 		}}
-		c := w.keyed(s, idempotency.Options{}, curfewgrpc.KeyOptions{})
+		c := w.keyed(s, curfewgrpc.KeyOptions{})
 		must(w, call(withKey(w.Context(), "k1"), c))
 		wantCode(w, call(withKey(w.Context(), "k1"), c), codes.AlreadyExists, "already completed")
 		s.wantRuns(w.T, 1)

@@ -37,9 +37,9 @@ func offer(c *http.Client, url string, perSecond int, d time.Duration, header ..
 	return int(successes.Load())
 }
 
-func (w *world) overload(url string, header ...string) int {
+func (w *world) overload(url string) int {
 	offer(w.plain(), url, 40, time.Second)
-	return offer(w.plain(), url, 320, 5*time.Second, header...)
+	return offer(w.plain(), url, 320, 5*time.Second)
 }
 
 func wantAtLeast(t testing.TB, what string, got, want int) {

@@ -69,7 +69,7 @@ func (x *exchange) try(a *curfew.Attempt) (*http.Response, curfew.Verdict) {
 	if a.Number() > 1 {
 		w = new(watch)
 	}
-	w.attempt, w.pooled = a, x.t.pooled
+	w.attempt, w.pooled, w.hasBody = a, x.t.pooled, x.upload != nil
 	out := x.outgoing(a, w)
 	if x.upload != nil {
 		if out.Body, err = x.upload.open(a, w); err != nil {

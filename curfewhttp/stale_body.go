@@ -70,9 +70,9 @@ func (b *staleBody) record(p []byte) bool {
 		if need > limit || !b.g.t.store.reserve(size-cap(kept)) {
 			return false
 		}
-		kept = append(make([]byte, 0, size), kept...)
+		b.copy.body = append(make([]byte, 0, size), kept...)
 	}
-	b.copy.body = append(kept, p...)
+	b.copy.body = append(b.copy.body, p...)
 	return true
 }
 

@@ -15,6 +15,7 @@ import (
 type watch struct {
 	attempt  *curfew.Attempt
 	pooled   bool
+	hasBody  bool
 	traced   tracedContext
 	trace    httptrace.ClientTrace
 	request  http.Request
@@ -36,7 +37,9 @@ type watch struct {
 func (w *watch) hooks() *httptrace.ClientTrace {
 	w.trace.GetConn = w.getConn
 	w.trace.GotConn = w.gotConn
-	w.trace.WroteRequest = func(httptrace.WroteRequestInfo) { w.attempt.Enter(curfew.PhaseFirstByte) }
+	if w.hasBody {
+		w.trace.WroteRequest = func(httptrace.WroteRequestInfo) { w.attempt.Enter(curfew.PhaseFirstByte) }
+	}
 	if w.pooled {
 		w.trace.DNSStart = func(httptrace.DNSStartInfo) { w.dialing() }
 		w.trace.ConnectStart = func(string, string) { w.dialing() }
@@ -75,5 +78,9 @@ func (w *watch) gotConn(info httptrace.GotConnInfo) {
 	w.inPool.Store(false)
 	w.connections.Add(1)
 	w.checkReplay(info.Conn)
-	w.attempt.Enter(curfew.PhaseSend)
+	if w.hasBody {
+		w.attempt.Enter(curfew.PhaseSend)
+	} else {
+		w.attempt.Enter(curfew.PhaseFirstByte) // a header goes out in no time
+	}
 }

@@ -11,7 +11,7 @@ import (
 )
 
 func BenchmarkCall(b *testing.B) {
-	r := newRig(b, curfewotel.Options{})
+	r := newRig(b)
 	calling := func(ctx context.Context, p curfew.Policy) func(*testing.B) {
 		return func(b *testing.B) {
 			d := curfew.NewDependency("a", p)
@@ -45,5 +45,5 @@ func BenchmarkRequest(b *testing.B) {
 		}
 	}
 	b.Run("bare", admitting(curfew.Admission{}))
-	b.Run("metrics", admitting(newRig(b, curfewotel.Options{}).Admission("shop", curfew.Admission{})))
+	b.Run("metrics", admitting(newRig(b).Admission("shop", curfew.Admission{})))
 }

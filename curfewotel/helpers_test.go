@@ -48,15 +48,15 @@ type rig struct {
 	network *curfewtest.Network // nil outside a bubble
 }
 
-func newRig(t testing.TB, o curfewotel.Options) *rig {
+func newRig(t testing.TB) *rig {
 	reader := sdkmetric.NewManualReader()
-	o.MeterProvider = sdkmetric.NewMeterProvider(sdkmetric.WithReader(reader))
+	o := curfewotel.Options{MeterProvider: sdkmetric.NewMeterProvider(sdkmetric.WithReader(reader))}
 	return &rig{TB: t, Telemetry: curfewotel.New(o), reader: reader}
 }
 
 func inBubble(t *testing.T, f func(*rig)) {
 	synctest.Test(t, func(t *testing.T) {
-		r := newRig(t, curfewotel.Options{})
+		r := newRig(t)
 		r.network = curfewtest.NewNetwork()
 		defer r.network.Close()
 		f(r)

@@ -79,7 +79,7 @@ func TestDependenciesOfOneNameAreAddedUp(t *testing.T) {
 }
 
 func TestDroppedDependencyLeavesTheGaugesAndKeepsItsCounts(t *testing.T) {
-	r := newRig(t, curfewotel.Options{})
+	r := newRig(t)
 	for range 100 {
 		d := curfew.NewDependency("a", r.Policy(curfew.Policy{}))
 		d.ForceOpen()
@@ -93,7 +93,7 @@ func TestDroppedDependencyLeavesTheGaugesAndKeepsItsCounts(t *testing.T) {
 }
 
 func TestCountersDoNotFallWhenADependencyIsDropped(t *testing.T) {
-	r := newRig(t, curfewotel.Options{})
+	r := newRig(t)
 	p := r.Policy(curfew.Policy{ObserveOnly: true, RateLimit: &curfew.RateLimit{PerSecond: 0.001}})
 	kept, dropped := curfew.NewDependency("a", p), curfew.NewDependency("a", p)
 	for _, d := range []*curfew.Dependency{kept, kept, dropped, dropped} {
@@ -265,7 +265,7 @@ func TestNothingExportedHoldsASecret(t *testing.T) {
 }
 
 func TestSeriesAreBounded(t *testing.T) {
-	r := newRig(t, curfewotel.Options{})
+	r := newRig(t)
 	policy, gate := r.Policy(curfew.Policy{}), curfew.NewGate(r.Admission("shop", curfew.Admission{}))
 	var workers sync.WaitGroup
 	for worker := range 4 {
@@ -292,7 +292,7 @@ func TestSeriesAreBounded(t *testing.T) {
 }
 
 func TestEarlierHooksStillRun(t *testing.T) {
-	r := newRig(t, curfewotel.Options{})
+	r := newRig(t)
 	var heard []string
 	onEvent := func(_ context.Context, e curfew.Event) { heard = append(heard, e.Kind.String()) }
 	onDegraded := func(_ context.Context, name string, _ error) { heard = append(heard, name) }
@@ -307,7 +307,7 @@ func TestEarlierHooksStillRun(t *testing.T) {
 }
 
 func TestCloseEndsTheCollection(t *testing.T) {
-	r := newRig(t, curfewotel.Options{})
+	r := newRig(t)
 	_, _ = curfew.Do(t.Context(), curfew.NewDependency("a", r.Policy(curfew.Policy{})), succeed)
 	if err := r.Close(); err != nil {
 		t.Fatal(err)
@@ -324,7 +324,7 @@ func TestOptionsNameAWrongField(t *testing.T) {
 }
 
 func TestReferenceListsExactlyTheMetricsThatAreExported(t *testing.T) {
-	r := newRig(t, curfewotel.Options{})
+	r := newRig(t)
 	d, gate := curfew.NewDependency("a", r.Policy(curfew.Policy{})), curfew.NewGate(r.Admission("shop", curfew.Admission{}))
 	_ = d.SetReplicas(curfew.Replicas{Addresses: []string{"one:80", "two:80"}})
 	_, _ = curfew.Do(t.Context(), d, succeed)

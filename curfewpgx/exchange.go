@@ -21,7 +21,7 @@ type exchange struct {
 
 func (p *Pool) exchange(a *curfew.Attempt) *exchange {
 	e := &exchange{attempt: a}
-	e.Start(&p.lookout, a.Context(), a.Timeout(), e)
+	e.Start(a.Context(), &p.lookout, a.Timeout(), e)
 	return e
 }
 

@@ -39,7 +39,7 @@ func (h *hook) start(a *curfew.Attempt, block time.Duration) *call {
 	}
 	deadline, _ := a.Context().Deadline()
 	h.calls.add(c, deadline)
-	c.Start(&h.lookout, a.Context(), a.Timeout(), c)
+	c.Start(a.Context(), &h.lookout, a.Timeout(), c)
 	return c
 }
 

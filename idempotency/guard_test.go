@@ -91,7 +91,7 @@ func TestResultIsReplayedUntilItExpires(t *testing.T) {
 		time.Sleep(24*time.Hour - 1)
 		clear(b.do(t.Context(), k1, forbidden(t)).Value)
 		b.do(t.Context(), k1, forbidden(t)).want(t, "one", replayed, nil)
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		b.do(t.Context(), k1, giving("two", 0)).want(t, "two", first, nil)
 	})
 }

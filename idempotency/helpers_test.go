@@ -148,11 +148,9 @@ func inShop(t *testing.T, f func(*shop)) {
 	})
 }
 
-func (s *shop) serve(h http.HandlerFunc) *curfewtest.Injector {
+func (s *shop) serve(h http.HandlerFunc) {
 	guarded := idempotency.New(s.store, s.options).Handler(s.count(h), s.handlerOptions)
-	front := curfewtest.Inject(curfewhttp.Handler(guarded, s.admission), s.outside...)
-	s.network.Serve("shop", front)
-	return front
+	s.network.Serve("shop", curfewtest.Inject(curfewhttp.Handler(guarded, s.admission), s.outside...))
 }
 
 func (s *shop) ran(want int) {

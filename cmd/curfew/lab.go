@@ -62,7 +62,7 @@ func newLabCommand() *cobra.Command {
 		Short:   "Watch small systems fail without curfew, and survive with it",
 		Long:    labHelp,
 		Example: labExamples,
-		RunE:    func(cmd *cobra.Command, names []string) error { return flags.run(cmd, names) },
+		RunE:    flags.run,
 	}
 	for _, s := range scenario.All() {
 		cmd.ValidArgs = append(cmd.ValidArgs, cobra.CompletionWithDesc(s.Name, s.Summary))
@@ -78,7 +78,7 @@ func newLabCommand() *cobra.Command {
 	return cmd
 }
 
-func (f labFlags) run(cmd *cobra.Command, names []string) error {
+func (f *labFlags) run(cmd *cobra.Command, names []string) error {
 	if f.report != "" {
 		if err := checkReportPath(f.report, f.config); err != nil {
 			return runError{err}
@@ -111,19 +111,19 @@ func (f labFlags) run(cmd *cobra.Command, names []string) error {
 	return f.finish(cmd, format.summary(reports, f.seed), len(missed(reports)) == 0, page)
 }
 
-func (f labFlags) formatter() labFormat {
+func (f *labFlags) formatter() labFormat {
 	if f.format.value == "json" {
 		return labJSON{}
 	}
 	return labText{}
 }
 
-func (f labFlags) options(progress func(done, total int)) lab.Options {
+func (f *labFlags) options(progress func(done, total int)) lab.Options {
 	return lab.Options{Protection: lab.Curfew(), Clock: lab.Clock(f.clock.value), Seed: f.seed, Progress: progress}
 }
 
 // runScenario shows its progress as the named step.
-func (f labFlags) runScenario(cmd *cobra.Command, s lab.Scenario, step string) (lab.Report, error) {
+func (f *labFlags) runScenario(cmd *cobra.Command, s lab.Scenario, step string) (lab.Report, error) {
 	progress := newProgress(cmd.ErrOrStderr())
 	defer progress.clear()
 	r, err := lab.Run(cmd.Context(), s, f.options(progress.of(step)))
@@ -135,7 +135,7 @@ func (f labFlags) runScenario(cmd *cobra.Command, s lab.Scenario, step string) (
 
 // finish prints the last of the text, writes the page if it is wanted, and
 // sets the exit status.
-func (f labFlags) finish(cmd *cobra.Command, text string, met bool, page func() report.Page) error {
+func (f *labFlags) finish(cmd *cobra.Command, text string, met bool, page func() report.Page) error {
 	if err := write(cmd.OutOrStdout(), text); err != nil {
 		return err
 	}

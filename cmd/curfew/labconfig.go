@@ -26,7 +26,7 @@ type systemRun struct {
 }
 
 // runConfig runs the file's experiments, and sweeps the named services.
-func (f labFlags) runConfig(cmd *cobra.Command, services []string) error {
+func (f *labFlags) runConfig(cmd *cobra.Command, services []string) error {
 	name := strings.Join(f.config, ", ")
 	checked, err := check.Run(f.config, cmd.InOrStdin())
 	if err != nil {

@@ -42,7 +42,7 @@ func newPricing(o *outage) *grpc.Server {
 		}
 		return wrapperspb.Int64(cents), nil
 	}
-	handler := func(_ any, ctx context.Context, decode func(any) error, intercept grpc.UnaryServerInterceptor) (any, error) { //nolint:revive // The order is gRPC's.
+	handler := func(_ any, ctx context.Context, decode func(any) error, intercept grpc.UnaryServerInterceptor) (any, error) {
 		item := new(wrapperspb.StringValue)
 		if err := decode(item); err != nil {
 			return nil, err

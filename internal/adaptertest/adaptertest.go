@@ -96,10 +96,10 @@ func (r *rig) wantRuns(id string, want int) {
 	}
 }
 
-func (r *rig) wantStats(retries uint64, breaker curfew.BreakerState) {
+func (r *rig) wantClosedAfter(retries uint64) {
 	r.Helper()
-	if s := r.Dependency.Stats(); s.Retries != retries || s.Breaker != breaker {
-		r.Errorf("%d retries with the breaker %v, want %d with it %v", s.Retries, s.Breaker, retries, breaker)
+	if s := r.Dependency.Stats(); s.Retries != retries || s.Breaker != curfew.BreakerClosed {
+		r.Errorf("%d retries with the breaker %v, want %d with it closed", s.Retries, s.Breaker, retries)
 	}
 }
 

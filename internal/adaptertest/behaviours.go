@@ -67,7 +67,7 @@ func cancellationEndsAHungCall(r *rig) {
 	if !errors.Is(err, context.Canceled) {
 		r.Errorf("%v does not match context.Canceled", err)
 	}
-	r.wantStats(0, curfew.BreakerClosed)
+	r.wantClosedAfter(0)
 }
 
 func expiredCallIsNotSent(r *rig) {
@@ -101,7 +101,7 @@ func notRunIsRepeated(r *rig) {
 	}})
 	r.must(r.Write(r.Context(), "second-try"))
 	r.wantRuns("second-try", 1)
-	r.wantStats(1, curfew.BreakerClosed)
+	r.wantClosedAfter(1)
 }
 
 // Cases C49 and C50.
@@ -110,13 +110,13 @@ func lostWriteIsNotRepeated(r *rig) {
 	r.proxy.Once(testserver.LoseReply, "lost")
 	WantError(r, r.Write(r.Context(), "lost"), curfew.ReasonFailed, "may have run", "not safe to repeat")
 	r.wantRuns("lost", 1)
-	r.wantStats(0, curfew.BreakerClosed)
+	r.wantClosedAfter(0)
 }
 
 func lostReadIsRepeated(r *rig) {
 	r.proxy.Once(testserver.LoseReply, "lost")
 	r.must(r.Read(r.Context(), "lost"))
-	r.wantStats(1, curfew.BreakerClosed)
+	r.wantClosedAfter(1)
 }
 
 func hungReadIsRepeated(r *rig) {
@@ -134,7 +134,7 @@ func answersPass(r *rig) {
 	for range 100 {
 		r.must(r.Miss(r.Context()))
 	}
-	r.wantStats(0, curfew.BreakerClosed)
+	r.wantClosedAfter(0)
 	if s := r.Dependency.Stats(); s.Answered != 100 {
 		r.Errorf("stats = %+v, want 100 answered calls", s)
 	}

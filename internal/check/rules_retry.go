@@ -2,6 +2,7 @@ package check
 
 import (
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 )
@@ -131,7 +132,7 @@ func (j *judge) unsafeRetry() {
 		}
 	}
 	for _, r := range j.routes {
-		i := slices.IndexFunc(r.Matches, func(m Match) bool { return m.Method == "POST" || m.Method == "PATCH" })
+		i := slices.IndexFunc(r.Matches, func(m Match) bool { return m.Method == http.MethodPost || m.Method == http.MethodPatch })
 		// What the graph says of a call outranks a guess from its method.
 		declared := slices.ContainsFunc(r.calls, func(c *Call) bool { return c.Config.Idempotent != nil || c.Config.HonorsKeys })
 		if i >= 0 && !declared && r.retries() && !r.unasked() {

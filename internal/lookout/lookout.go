@@ -86,7 +86,7 @@ type Context struct {
 
 // Start begins c, whose parent expires after left. If that is too soon for l,
 // c is watched at once.
-func (c *Context) Start(l *Lookout, parent context.Context, left time.Duration, owner Owner) {
+func (c *Context) Start(parent context.Context, l *Lookout, left time.Duration, owner Owner) {
 	c.parent, c.owner, c.lookout, c.done = parent, owner, l, make(chan struct{})
 	if left < Delay {
 		c.Watch()

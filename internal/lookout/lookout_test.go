@@ -35,7 +35,7 @@ func TestEndsWithItsParentOrWhenStopped(t *testing.T) {
 				parent, cancel := context.WithTimeout(t.Context(), timeout)
 				defer cancel()
 				o, start := new(owner), time.Now()
-				o.Start(&l, parent, timeout, o)
+				o.Start(parent, &l, timeout, o)
 				select {
 				case <-o.Done():
 				case <-time.After(work):
@@ -65,8 +65,8 @@ func TestOnlyWhatStillRunsIsWatched(t *testing.T) {
 		)
 		parent, cancel := context.WithCancel(t.Context())
 		start := time.Now()
-		quick.Start(&l, parent, time.Hour, &quick)
-		slow.Start(&l, parent, time.Hour, &slow)
+		quick.Start(parent, &l, time.Hour, &quick)
+		slow.Start(parent, &l, time.Hour, &slow)
 		defer slow.Stop()
 		quick.Stop()
 		cancel()

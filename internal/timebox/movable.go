@@ -18,9 +18,9 @@ type Movable struct {
 
 	mu     sync.Mutex
 	timer  *time.Timer
-	armed  clock.Instant // when timer fires; zero until somebody waits
-	unlink func() bool   // stops watching the parent
-	done   chan struct{}
+	armed  clock.Instant   // when timer fires; zero until somebody waits
+	unlink func() bool     // stops watching the parent
+	onWake func()          // the wake method, bound once
 	notify func()          // the callback of the standard context
 	ended  context.Context // gives the error and the cause, once there are any
 }
@@ -54,7 +54,7 @@ func (m *Movable) arm(now clock.Instant) {
 	switch m.armed = m.ctx.Expiry(); {
 	case m.armed == clock.Never:
 	case m.timer == nil:
-		m.timer = time.AfterFunc(m.armed.Sub(now), m.wake)
+		m.timer = time.AfterFunc(m.armed.Sub(now), m.onWake)
 	default:
 		m.timer.Reset(m.armed.Sub(now))
 	}
@@ -63,14 +63,14 @@ func (m *Movable) arm(now clock.Instant) {
 // standard builds the standard context. The context package has no way to
 // cancel with DeadlineExceeded, so it is a child of a trigger that can.
 func (m *Movable) standard() (context.Context, context.CancelFunc) {
-	m.done = make(chan struct{})
+	m.onWake = m.wake
 	ctx, cancel := context.WithCancel((*trigger)(m))
 
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.arm(clock.Now())
 	if m.ctx.parent.Done() != nil {
-		m.unlink = context.AfterFunc(m.ctx.parent, m.wake)
+		m.unlink = context.AfterFunc(m.ctx.parent, m.onWake)
 	}
 	return ctx, cancel
 }
@@ -89,7 +89,6 @@ func (m *Movable) wake() {
 	notify := m.notify
 	if notify != nil {
 		m.ended = ended
-		close(m.done)
 		m.disarm()
 	}
 	m.mu.Unlock()
@@ -125,7 +124,11 @@ type trigger Movable
 
 func (t *trigger) Deadline() (time.Time, bool) { return time.Time{}, false }
 
-func (t *trigger) Done() <-chan struct{} { return t.done }
+// Done only has to show that a trigger can end. The child learns of that through
+// AfterFunc.
+func (t *trigger) Done() <-chan struct{} { return neverClosed }
+
+var neverClosed = make(chan struct{})
 
 func (t *trigger) Err() error {
 	if ended := t.ending(); ended != nil {

@@ -75,7 +75,7 @@ func runDegrade(w *lab.World, fault curfewtest.Fault) []lab.Figure {
 		if body, err := postFor(ctx, caller, r.URL+"?"+id); err != nil || json.Unmarshal(body, &a) != nil {
 			return false
 		}
-		honest := true
+		var honest bool
 		switch {
 		case r.URL == page:
 			quoted, err := time.ParseDuration(a.Price)
