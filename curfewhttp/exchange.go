@@ -106,6 +106,8 @@ func (x *exchange) try(a *curfew.Attempt) (*http.Response, curfew.Verdict) {
 	w.download = download{attempt: a, body: resp.Body}
 	if isGRPC(resp.Header) {
 		w.download.grpc = resp
+	}
+	if isFramedRPC(resp.Header) {
 		a.AllowSilence() // a stream looks like any other call
 	}
 	resp.Body, verdict.Open = &w.download, true

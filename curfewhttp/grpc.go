@@ -18,6 +18,13 @@ func isGRPC(h http.Header) bool {
 	return ok && (rest == "" || rest[0] == '+' || rest[0] == ';')
 }
 
+// isFramedRPC reports whether h announces messages that may come far apart: those
+// of gRPC, gRPC-Web or a Connect stream.
+func isFramedRPC(h http.Header) bool {
+	kind := first(h, "Content-Type")
+	return isGRPC(h) || strings.HasPrefix(kind, "application/grpc-web") || strings.HasPrefix(kind, "application/connect+")
+}
+
 // grpcCode returns the status in a header or trailer, or zero if there is none.
 func grpcCode(h http.Header) int {
 	code := 0

@@ -34,11 +34,16 @@ func TestAGRPCStatusDecidesTheOutcome(t *testing.T) {
 	}
 }
 
-func TestAGRPCStreamMayBeSilent(t *testing.T) {
-	overBoth(t, func(w *world) {
-		w.protect("service", curfew.Admission{}, dripping(2, time.Minute, grpcType...))
-		send(w.client(curfew.Policy{}), request(w.Context(), http.MethodPost, "http://service/", nil, grpcType...)).want(w, 200, "..")
-	})
+func TestAnRPCStreamMayBeSilent(t *testing.T) {
+	for _, kind := range []string{"grpc", "grpc-web+proto", "grpc-web-text", "connect+proto", "connect+json"} {
+		t.Run(kind, func(t *testing.T) {
+			overBoth(t, func(w *world) {
+				header := []string{"Content-Type", "application/" + kind}
+				w.protect("service", curfew.Admission{}, dripping(2, time.Minute, header...))
+				send(w.client(curfew.Policy{}), request(w.Context(), http.MethodPost, "http://service/", nil, header...)).want(w, 200, "..")
+			})
+		})
+	}
 }
 
 func TestAGRPCCallerIsRefusedInItsOwnTerms(t *testing.T) {

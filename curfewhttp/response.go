@@ -76,7 +76,7 @@ func (rw *response) begin(status int) {
 	switch left := rw.ticket.Left(); {
 	case left <= 0, left < lastWords && rw.failed:
 		rw.graceEnd = time.Now().Add(lastWords)
-	case status == http.StatusSwitchingProtocols, status/100 == 2 && !rw.failed && (isEventStream(h) || isGRPC(h) || rw.request.Method == http.MethodConnect):
+	case status == http.StatusSwitchingProtocols, status/100 == 2 && !rw.failed && (isEventStream(h) || isFramedRPC(h) || rw.request.Method == http.MethodConnect):
 		rw.ticket.Stream()
 	}
 }
