@@ -17,6 +17,7 @@ import (
 
 	"github.com/curfew-go/curfew"
 	"github.com/curfew-go/curfew/curfewhttp"
+	"github.com/curfew-go/curfew/internal/adaptertest"
 )
 
 var quiet = slog.New(slog.DiscardHandler)
@@ -90,8 +91,6 @@ func BenchmarkTransport(b *testing.B) { benchmarkTransports(b, noNetwork{}) }
 
 func BenchmarkTransportWaitingOnContext(b *testing.B) { benchmarkTransports(b, attentive{}) }
 
-// BenchmarkClientOnLoopback takes turns between the clients, so that a noisy
-// machine slows both alike.
 func BenchmarkClientOnLoopback(b *testing.B) {
 	for name, size := range map[string]int{"100B": 100, "1MiB": 1 << 20} {
 		b.Run(name, func(b *testing.B) {
@@ -99,19 +98,14 @@ func BenchmarkClientOnLoopback(b *testing.B) {
 			server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(body) }))
 			defer server.Close()
 			req := newGet(server.URL)
-			clients := [...]http.RoundTripper{server.Client().Transport, transports[1].wrap(server.Client().Transport)}
-			var took [len(clients)]time.Duration
-			for b.Loop() {
-				for i, client := range clients {
-					start := time.Now()
-					for range 20 {
-						roundTrip(b, client, req)
-					}
-					took[i] += time.Since(start)
+			through := func(transport http.RoundTripper) adaptertest.Call {
+				return func(ctx context.Context) error {
+					roundTrip(b, transport, req.WithContext(ctx))
+					return nil
 				}
 			}
-			b.ReportMetric(float64(took[0])/float64(20*b.N), "ns/op")
-			b.ReportMetric(100*(float64(took[1])/float64(took[0])-1), "%added")
+			bare := server.Client().Transport
+			adaptertest.Compare(b, through(bare), through(curfewhttp.NewTransport(bare, curfew.Policy{})))
 		})
 	}
 }

@@ -7,7 +7,6 @@ import (
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 
 	"github.com/curfew-go/curfew"
-	"github.com/curfew-go/curfew/curfewotel"
 )
 
 func BenchmarkCall(b *testing.B) {

@@ -143,7 +143,7 @@ func stream(w http.ResponseWriter, r *http.Request) {
 // for leave to replay the request. The sidecars get the usual spelling.
 func setKey(h http.Header, key string) {
 	if key != "" {
-		h["idempotency-key"] = []string{key} //nolint:staticcheck // See above.
+		h["idempotency-key"] = []string{key}
 	}
 }
 

@@ -166,6 +166,9 @@ func drawSystem(seed uint64) (system, string) {
 
 // TestSweep compares the work that reaches a waiting caller, with and without admission.
 func TestSweep(t *testing.T) {
+	if testing.Short() {
+		t.Skip("the sweep is long, and has one goroutine")
+	}
 	type outcome struct {
 		work, answers float64
 		name          string
