@@ -53,7 +53,7 @@ tea: Brewing
     wait      never     1,234 ms
     > 418 I'm a teapot
 
-Targets met in 0 of 1 scenarios (seed 3, 1.5 s).
+Targets met in 0 of 1 scenarios (seed 3).
 Missed: tea
 `)
 }

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/curfew-go/curfew/internal/lab"
 	"github.com/curfew-go/curfew/internal/lab/system"
@@ -44,13 +43,8 @@ func (labText) scenario(r lab.Report) string {
 }
 
 func (labText) summary(reports []lab.Report, seed uint64) string {
-	var took time.Duration
-	for _, r := range reports {
-		took += r.Took
-	}
 	names := missed(reports)
-	text := fmt.Sprintf("Targets met in %d of %d scenarios (seed %d, %.1f s).\n",
-		len(reports)-len(names), len(reports), seed, took.Seconds())
+	text := fmt.Sprintf("Targets met in %d of %d scenarios (seed %d).\n", len(reports)-len(names), len(reports), seed)
 	if len(names) > 0 {
 		text += wrap("Missed: ", strings.Join(names, ", "))
 	}
