@@ -4,4 +4,4 @@ package proxy
 // itself keeps so little that Go would collect garbage a hundred times a second.
 // The block counts as heap, but is never touched and so takes no memory. Unlike a
 // higher GOGC, its effect does not grow with the number of connections.
-func Ballast() []byte { return make([]byte, 8<<20) }
+func Ballast() []byte { return make([]byte, 4<<20) }
