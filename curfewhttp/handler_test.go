@@ -124,6 +124,15 @@ func TestRunningOutOfTimeNeverLooksLikeSuccess(t *testing.T) {
 			hanging(rw, r)
 			fmt.Fprint(rw, r.Context().Err())
 		})
+		w.protect("gin", second, func(rw http.ResponseWriter, r *http.Request) {
+			hanging(rw, r)
+			rw.WriteHeader(http.StatusOK)
+			if body := r.URL.RawQuery; body != "" {
+				fmt.Fprint(rw, body)
+			}
+		})
+		get(w.plain(), "http://gin/").wantProblem(w, 504, "", "Admission.Timeout: 1s")
+		get(w.plain(), "http://gin/?default").want(w, 200, "default")
 		for _, claim := range []string{"Other", "Upgrade", "Accept"} { // asking for a stream gains nothing
 			if claim != "Upgrade" || w.protocols.HTTP1() {
 				got := get(w.plain(), "http://silent/", claim, "text/event-stream")

@@ -37,6 +37,7 @@ type response struct {
 	graceEnd time.Time // set if the answer began after the deadline, or is an error just before it
 	cut      bool      // a write has failed
 	failed   bool      // the status is an error
+	withheld bool      // a late 200 waits for its body
 	duplex   bool
 	hijacked bool
 	finished bool
@@ -57,13 +58,23 @@ func (rw *response) Unwrap() http.ResponseWriter { return rw.ResponseWriter }
 
 func (rw *response) WriteHeader(status int) {
 	if rw.status == 0 && (status >= http.StatusOK || status == http.StatusSwitchingProtocols) {
-		rw.begin(status)
+		left := rw.ticket.Left()
+		// Routers such as gin write a bare 200 for a handler that gave up, so a
+		// late one counts only if a body follows.
+		if rw.withheld = left <= 0 && isBareOK(status, rw.Header()); rw.withheld {
+			return
+		}
+		rw.begin(status, left)
 	}
 	rw.ResponseWriter.WriteHeader(status)
 }
 
+func isBareOK(status int, h http.Header) bool {
+	return status == http.StatusOK && len(h["Content-Length"]) == 0 && len(h[wire.GRPCStatus]) == 0
+}
+
 // begin runs just before the header is fixed.
-func (rw *response) begin(status int) {
+func (rw *response) begin(status int, left time.Duration) {
 	rw.status = status
 	h := rw.Header()
 	delete(h, wire.Outcome) // the handler has run, whatever a hop below said
@@ -73,7 +84,7 @@ func (rw *response) begin(status int) {
 	if rw.failed = status >= http.StatusBadRequest || grpcCode(h) != 0; rw.failed && rw.ticket.Spent() {
 		h[wire.Retry] = []string{wire.RetryNo}
 	}
-	switch left := rw.ticket.Left(); {
+	switch {
 	case left <= 0, left < lastWords && rw.failed:
 		rw.graceEnd = time.Now().Add(lastWords)
 	case status == http.StatusSwitchingProtocols, status/100 == 2 && !rw.failed && (isEventStream(h) || isFramedRPC(h) || rw.request.Method == http.MethodConnect):
@@ -85,7 +96,9 @@ func (rw *response) begin(status int) {
 // for this response is over.
 func (rw *response) allowance() (time.Duration, error) {
 	if rw.status == 0 {
-		rw.begin(http.StatusOK)
+		if rw.begin(http.StatusOK, rw.ticket.Left()); rw.withheld {
+			rw.ResponseWriter.WriteHeader(http.StatusOK)
+		}
 	}
 	left := rw.ticket.Sent()
 	if !rw.graceEnd.IsZero() {
@@ -208,7 +221,7 @@ func (rw *response) finish() {
 	case rw.status == 0 && left <= 0:
 		writeProblem(rw, &rw.request, http.StatusGatewayTimeout, "curfew: the handler ran out of time; it may have run: "+rw.expiry().Error())
 	case rw.status == 0:
-		rw.begin(http.StatusOK)
+		rw.begin(http.StatusOK, left)
 	case rw.cut || left <= 0 && rw.graceEnd.IsZero():
 		rw.abort()
 	case rw.written > buffered:

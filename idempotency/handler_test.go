@@ -304,6 +304,17 @@ func TestHandlerThatRunsOutOfTimeIsNoSuccess(t *testing.T) {
 	}
 }
 
+func TestARoutersBare200AfterTheTimeoutIsNoSuccess(t *testing.T) {
+	inShop(t, func(s *shop) {
+		s.serve(func(w http.ResponseWriter, r *http.Request) {
+			<-r.Context().Done()
+			w.WriteHeader(http.StatusOK)
+		})
+		s.post().want(s.T, http.StatusGatewayTimeout, first, "may have run")
+		s.post().want(s.T, http.StatusGatewayTimeout, replayed, "may have run")
+	})
+}
+
 func TestWorkKeepsItsPriorityAndGainsNoTrust(t *testing.T) {
 	inShop(t, func(s *shop) {
 		s.serve(func(w http.ResponseWriter, r *http.Request) {

@@ -157,14 +157,16 @@ func (rec *recorder) result() ([]byte, error) {
 // checkWhole keeps a handler that gave up from passing for one that is done.
 func (rec *recorder) checkWhole() error {
 	declared, err := strconv.ParseInt(rec.header.Get("Content-Length"), 10, 64)
+	// Routers such as gin write a bare 200 for a handler that gave up.
+	deliberate := rec.late && (rec.status != http.StatusOK || rec.written > 0)
 	switch {
 	case rec.status == http.StatusNoContent, rec.status == http.StatusNotModified:
 		return nil
 	case err == nil && declared == rec.written:
 		return nil
-	case errors.Is(rec.ctx.Err(), context.DeadlineExceeded) && !rec.late:
+	case errors.Is(rec.ctx.Err(), context.DeadlineExceeded) && !deliberate:
 		return errOutOfTime
-	case err == nil, rec.ctx.Err() != nil && !rec.late:
+	case err == nil, rec.ctx.Err() != nil && !deliberate:
 		return errCutShort
 	}
 	return nil
