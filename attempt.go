@@ -133,6 +133,9 @@ func (r *result) error() *Error {
 	if r.reason == ReasonTimeout {
 		return r.limit.describe(err)
 	}
+	if r.phase == PhaseFirstByte && (r.Outcome == OutcomeFailed || r.Outcome == OutcomeRefused) {
+		err.Phase = 0 // the answer came, and was bad
+	}
 	return err
 }
 

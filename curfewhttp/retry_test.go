@@ -17,6 +17,18 @@ import (
 	"github.com/curfew-go/curfew/curfewhttp"
 )
 
+func TestABadAnswerIsNotReportedAsAWaitForOne(t *testing.T) {
+	overBoth(t, func(w *world) {
+		var log bytes.Buffer
+		w.serve("a", answering(503, "busy"))
+		c := w.client(curfew.Policy{Logger: slog.New(slog.NewTextHandler(&log, nil))})
+		send(c, request(w.Context(), "POST", "http://a/", nil)).want(w, 503, "busy")
+		if want := "call to a failed; it may have run"; !strings.Contains(log.String(), want) {
+			w.Errorf("logged %s, want %q", &log, want)
+		}
+	})
+}
+
 // Case C7, on a reused connection, where net/http has its own ideas.
 func TestAPostIsSentExactlyOnce(t *testing.T) {
 	faults := map[string]http.HandlerFunc{"503": answering(503, "busy"), "reset": resetting, "stall": hanging}
