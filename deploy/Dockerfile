@@ -1,6 +1,6 @@
 # From the top of the repository: docker build -f deploy/Dockerfile -t curfew:local .
 
-FROM golang:1.26 AS build
+FROM golang:1.27 AS build
 WORKDIR /src
 COPY go.mod go.sum ./
 RUN go mod download
