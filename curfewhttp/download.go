@@ -15,6 +15,7 @@ type download struct {
 	attempt *curfew.Attempt
 	body    io.ReadCloser
 	grpc    *http.Response // if its trailers give the outcome
+	reading atomic.Bool
 	ended   atomic.Bool
 	closed  atomic.Bool
 	err     error // of the read that ended it
@@ -25,7 +26,9 @@ func (d *download) Read(p []byte) (int, error) {
 		return 0, d.err
 	}
 	d.attempt.Reading(true)
+	d.reading.Store(true)
 	n, err := d.body.Read(p)
+	d.reading.Store(false)
 	switch {
 	case err == nil, d.closed.Load():
 		d.attempt.Reading(false)
@@ -45,6 +48,11 @@ func (d *download) Read(p []byte) (int, error) {
 
 func (d *download) Close() error {
 	d.closed.Store(true)
+	// Closing lets net/http drain the body and keep the connection, which would
+	// leave a read blocked meanwhile.
+	if d.reading.Load() {
+		_ = d.attempt.End(curfew.Verdict{})
+	}
 	err := d.body.Close()
 	if !d.ended.Load() {
 		_ = d.attempt.End(curfew.Verdict{})

@@ -148,7 +148,7 @@ func TestProxyNamesAMistakeAndExitsWith2(t *testing.T) {
 		"--config none.yaml --service shop": "none.yaml",
 		"--listen 8080 --to http://app":     "give a host and a port",
 		good + "--to app:9000":              "give an http, https or h2c URL",
-		good + "--stale 5":                  "missing unit",
+		good + "--stale 5":                  `must be a duration like "30s"`,
 		good + "--trusted everyone":         "--trusted takes an address or a network",
 		good + "--idempotency disk":         `must be "memory"`,
 		good + "--tls-cert cert.pem":        "needs both",

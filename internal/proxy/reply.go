@@ -98,22 +98,26 @@ func (rp *reply) reset() {
 
 // duplex lets the answer begin while body is still arriving. Otherwise net/http
 // would throw the rest of it away at the answer's first byte.
-func (rp *reply) duplex(w http.ResponseWriter, body io.ReadCloser) io.ReadCloser {
+func (rp *reply) duplex(w http.ResponseWriter, body io.Reader) io.ReadCloser {
 	_ = http.NewResponseController(w).EnableFullDuplex() // net/http supports it
-	rp.upload = &upload{ReadCloser: body}
+	rp.upload = &upload{Reader: body}
 	return rp.upload
 }
 
 // An upload is a request's body that knows whether it has been read to its end.
 type upload struct {
-	io.ReadCloser
+	io.Reader
 	ended atomic.Bool
 }
 
 func (u *upload) Read(p []byte) (int, error) {
-	n, err := u.ReadCloser.Read(p)
+	n, err := u.Reader.Read(p)
 	if err == io.EOF {
 		u.ended.Store(true)
 	}
 	return n, err
 }
+
+// Close leaves the closing to the server. ReverseProxy's own would wait for the
+// rest of the body, and hold back an early answer meanwhile.
+func (u *upload) Close() error { return nil }
