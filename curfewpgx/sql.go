@@ -128,8 +128,13 @@ type sqlRows struct {
 	err error
 }
 
-func (r *sqlRows) Next(dest []driver.Value) error {
-	err := r.Rows.Next(dest)
+var _ driver.RowsColumnScanner = (*sqlRows)(nil)
+
+func (r *sqlRows) NextRow() error                 { return r.closeOn(r.Rows.NextRow()) }
+func (r *sqlRows) Next(dest []driver.Value) error { return r.closeOn(r.Rows.Next(dest)) }
+
+// closeOn ends the call if err is a failure, and returns the error for the reader.
+func (r *sqlRows) closeOn(err error) error {
 	if err != nil && err != io.EOF && r.Close() != nil { //nolint:errorlint // Only the bare value is the end.
 		return r.err
 	}
