@@ -22,9 +22,6 @@ type exchange struct {
 	first   watch          // saves the first attempt an allocation
 }
 
-// keyHeaders are the headers that make net/http replay a request of any method.
-var keyHeaders = [...]string{"Idempotency-Key", "X-Idempotency-Key"}
-
 func (x *exchange) run() (*http.Response, error) {
 	req, options := x.req, optionsOf(x.req)
 	safe := options.idempotent || isIdempotent(req.Method)
@@ -84,9 +81,6 @@ func (x *exchange) try(a *curfew.Attempt) (*http.Response, curfew.Verdict) {
 	if resp == nil {
 		return nil, curfew.Verdict{Err: errNoResponse, Outcome: curfew.OutcomeAbandoned}
 	}
-	if http1 := resp.ProtoMajor == 1; x.host.http1.Load() != http1 {
-		x.host.http1.Store(http1)
-	}
 
 	verdict := responseVerdict(resp)
 	if a.RanBefore() {
@@ -117,10 +111,6 @@ func (x *exchange) try(a *curfew.Attempt) (*http.Response, curfew.Verdict) {
 // outgoing returns the request for one attempt.
 func (x *exchange) outgoing(a *curfew.Attempt, w *watch) *http.Request {
 	ctx := a.Context()
-	unsafe := !a.Idempotent()
-	if unsafe {
-		ctx = w.guard(ctx, x.host.http1.Load())
-	}
 	out := &w.request
 	w.traced.Context, w.traced.watch = ctx, w
 	*out = *x.req.WithContext(&w.traced)
@@ -150,8 +140,8 @@ func (x *exchange) outgoing(a *curfew.Attempt, w *watch) *http.Request {
 	if replica := a.Replica(); replica != "" {
 		address(out, replica)
 	}
-	if unsafe {
-		x.preventReplay(out)
+	if x.keyed && !a.Idempotent() {
+		preventReplay(out)
 	}
 	return out
 }

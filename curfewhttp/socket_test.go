@@ -179,20 +179,24 @@ func TestHTTP2RepeatsAPostOnlyIfItWasNotProcessed(t *testing.T) {
 	reset := func(code byte) func(uint32) []byte {
 		return func(stream uint32) []byte { return frame(frameReset, 0, stream, 0, 0, 0, code) }
 	}
+	goAway := func(uint32) []byte { return frame(frameGoAway, 0, 0, bytes.Repeat([]byte{0}, 8)...) }
 	for name, tc := range map[string]struct {
 		first    func(uint32) []byte
-		body     string
+		body     io.Reader
 		requests int32
 	}{
-		"refused stream":          {reset(refusedStream), "pay", 2},
-		"going away":              {func(uint32) []byte { return frame(frameGoAway, 0, 0, bytes.Repeat([]byte{0}, 8)...) }, "pay", 2},
-		"protocol error":          {reset(protocolError), "pay", 1},
-		"protocol error, no body": {reset(protocolError), "", 1},
+		"refused stream":            {reset(refusedStream), strings.NewReader("pay"), 2},
+		"refused stream, read once": {reset(refusedStream), once(strings.NewReader("pay")), 2},
+		"refused stream, no body":   {reset(refusedStream), nil, 2},
+		"going away":                {goAway, strings.NewReader("pay"), 2},
+		"going away, read once":     {goAway, once(strings.NewReader("pay")), 2},
+		"protocol error":            {reset(protocolError), strings.NewReader("pay"), 1},
+		"protocol error, no body":   {reset(protocolError), nil, 1},
 	} {
 		t.Run(name, func(t *testing.T) {
 			over(t, (*http.Protocols).SetUnencryptedHTTP2, func(w *world) {
 				requests := w.serveFrames(tc.first)
-				got := send(w.client(curfew.Policy{}), request(w.Context(), "POST", "http://a/", strings.NewReader(tc.body)))
+				got := send(w.client(curfew.Policy{}), request(w.Context(), "POST", "http://a/", tc.body))
 				if tc.requests == 1 {
 					wantEqual(w, "may have run", got.wantError(w, curfew.ReasonFailed).MayHaveRun, true)
 				} else {

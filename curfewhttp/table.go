@@ -17,9 +17,8 @@ const maxHosts = 4096
 // A host is what a Transport knows about one dependency.
 type host struct {
 	*curfew.Dependency
-	used  atomic.Bool // since the table last looked
-	own   atomic.Bool // it has a policy of its own
-	http1 atomic.Bool // its latest response was HTTP/1
+	used atomic.Bool // since the table last looked
+	own  atomic.Bool // it has a policy of its own
 
 	place *list.Element // in table.order; nil once pinned
 }

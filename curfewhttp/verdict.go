@@ -81,8 +81,6 @@ func (x *exchange) errorVerdict(err error, w *watch) curfew.Verdict {
 	_, standard := x.t.base.(*http.Transport)
 	connections := w.connections.Load()
 	switch {
-	case w.replayStopped.Load():
-		v.Err = errReplayStopped
 	case w.inSource.Load():
 		v.Outcome, v.Unsent = curfew.OutcomeAbandoned, w.asked.Load() && connections == 0
 	case connections == 0 && (w.asked.Load() || isDialError(err)):

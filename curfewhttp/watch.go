@@ -1,7 +1,6 @@
 package curfewhttp
 
 import (
-	"context"
 	"net/http"
 	"net/http/httptrace"
 	"net/textproto"
@@ -22,16 +21,10 @@ type watch struct {
 	timeout  [1]string
 	download download
 
-	asked        atomic.Bool // for a connection
-	inPool       atomic.Bool // and no dial has begun
-	connections  atomic.Int32
-	wroteHeaders atomic.Bool
-	inSource     atomic.Bool // blocked or failed in reading the request's body
-
-	stopReplay    context.CancelCauseFunc // nil if a replay is harmless
-	expectHTTP1   bool
-	mayBeHTTP2    atomic.Bool
-	replayStopped atomic.Bool
+	asked       atomic.Bool // for a connection
+	inPool      atomic.Bool // and no dial has begun
+	connections atomic.Int32
+	inSource    atomic.Bool // blocked or failed in reading the request's body
 }
 
 func (w *watch) hooks() *httptrace.ClientTrace {
@@ -43,9 +36,6 @@ func (w *watch) hooks() *httptrace.ClientTrace {
 	if w.pooled {
 		w.trace.DNSStart = func(httptrace.DNSStartInfo) { w.dialing() }
 		w.trace.ConnectStart = func(string, string) { w.dialing() }
-	}
-	if w.stopReplay != nil {
-		w.trace.WroteHeaders = func() { w.wroteHeaders.Store(true) }
 	}
 	if w.attempt.Tied() {
 		w.trace.Got1xxResponse = func(status int, _ textproto.MIMEHeader) error {
@@ -74,10 +64,9 @@ func (w *watch) dialing() {
 	}
 }
 
-func (w *watch) gotConn(info httptrace.GotConnInfo) {
+func (w *watch) gotConn(httptrace.GotConnInfo) {
 	w.inPool.Store(false)
 	w.connections.Add(1)
-	w.checkReplay(info.Conn)
 	if w.hasBody {
 		w.attempt.Enter(curfew.PhaseSend)
 	} else {
