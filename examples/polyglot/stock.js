@@ -1,7 +1,7 @@
 // The middle of the chain: stock.js PORT WAREHOUSE_URL
 
-const http = require("node:http");
-const { setTimeout: sleep } = require("node:timers/promises");
+import http from "node:http";
+import { setTimeout as sleep } from "node:timers/promises";
 
 const [port, warehouse] = process.argv.slice(2);
 let started = 0;
