@@ -203,7 +203,7 @@ func (a *Attempt) returned(r *result) {
 }
 
 func (a *Attempt) panicked() {
-	r := result{Verdict: Verdict{Outcome: OutcomeAbandoned, Err: errPanicked}, at: clock.Now()}
+	r := result{Outcome: OutcomeAbandoned, Err: errPanicked, at: clock.Now()}
 	if a.rivals != nil {
 		a.rivals.claim(a, r.at)
 	}

@@ -63,7 +63,7 @@ func TestTheLastAttemptGetsWhatIsLeft(t *testing.T) {
 		var announced []time.Duration
 		d := curfew.NewDependency("d", curfew.Policy{Timeout: 250 * ms, AttemptTimeout: 100 * ms, Retry: curfew.Retry{NoPause: true}})
 		_, _, err := curfew.Begin(t.Context(), d, curfew.Operation[int]{
-			Traits: curfew.Traits{Idempotent: true},
+			Idempotent: true,
 			Try: func(a *curfew.Attempt) (int, curfew.Verdict) {
 				announced = append(announced, a.Timeout())
 				_, err := hang(a.Context())
@@ -119,8 +119,7 @@ func TestDetachedWorkOutlivesItsRequestUnderItsOwnLimit(t *testing.T) {
 		wantEqual(t, "runs", runs, 3)
 		wantEqual(t, "priority", curfew.PriorityOf(ctx), curfew.PriorityLow)
 		wantEqual(t, "request marked", ticket.Spent(), false)
-		time.Sleep(timeLeft(ctx))
-		synctest.Wait()
+		synctest.Sleep(timeLeft(ctx))
 		wantEqual(t, "error", ctx.Err(), context.DeadlineExceeded)
 	})
 }

@@ -72,7 +72,7 @@ func OpenIdempotent[T any](ctx context.Context, d *Dependency, fn func(context.C
 
 func open[T any](ctx context.Context, d *Dependency, idempotent bool, fn func(context.Context) (T, error)) (T, func(), error) {
 	value, a, err := Begin(ctx, d, Operation[T]{
-		Traits: Traits{Idempotent: idempotent},
+		Idempotent: idempotent,
 		Try: func(a *Attempt) (T, Verdict) {
 			value, err := fn(&a.ctx)
 			return value, Verdict{Err: err, Open: err == nil}

@@ -55,7 +55,7 @@ func TestLastGoodGivesAnOldValueWithItsAge(t *testing.T) {
 		time.Sleep(ms)
 		p.want(t.Context(), "tea", noAnswer, errBoom)
 		wantEqual(t, "stats", p.Stats(), curfew.LastGoodStats{
-			DegradationStats: curfew.DegradationStats{Name: "prices", Full: 2, Degraded: 1, Failed: 2}, Loads: 4,
+			Name: "prices", Full: 2, Degraded: 1, Failed: 2, Loads: 4,
 		})
 	})
 }

@@ -58,8 +58,8 @@ func (s *session) do(ctx context.Context, step step, f func(context.Context) err
 	}
 	// With no Discard it is never hedged: a session has one connection.
 	_, _, err := curfew.Begin(ctx, s.pool.dependency, curfew.Operation[struct{}]{
-		Traits: curfew.Traits{Idempotent: isIdempotent(ctx) || step.harmless, Transfer: true},
-		Try:    func(a *curfew.Attempt) (struct{}, curfew.Verdict) { return struct{}{}, s.try(a, step, f) },
+		Idempotent: isIdempotent(ctx) || step.harmless, Transfer: true,
+		Try: func(a *curfew.Attempt) (struct{}, curfew.Verdict) { return struct{}{}, s.try(a, step, f) },
 	})
 	return err
 }

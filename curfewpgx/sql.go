@@ -32,7 +32,7 @@ func (d sqlDriver) Driver() driver.Driver { return d }
 func (d sqlDriver) Connect(context.Context) (driver.Conn, error) { return d.Open("") }
 
 func (d sqlDriver) Open(string) (driver.Conn, error) {
-	return &sqlConn{session: session{pool: d.pool, forSQL: true}}, nil
+	return &sqlConn{pool: d.pool, forSQL: true}, nil
 }
 
 // A sqlConn is what database/sql takes for a connection. It gets a real one

@@ -146,8 +146,7 @@ func TestWorkersServeInOrderAndSkipThoseWhoLeft(t *testing.T) {
 			go func() { took[i] = fetch(&http.Client{Transport: n.Transport(), Timeout: timeout}, "http://api/").took }()
 			synctest.Wait()
 		}
-		time.Sleep(time.Minute)
-		synctest.Wait()
+		synctest.Sleep(time.Minute)
 		want := []time.Duration{time.Second, time.Second, time.Millisecond, 2 * time.Second, 2 * time.Second, 3 * time.Second}
 		if !slices.Equal(took, want) {
 			t.Errorf("requests took %v, want %v", took, want)

@@ -24,7 +24,7 @@ type process struct {
 }
 
 func newProcess(store idempotency.Store, o idempotency.Options) *process {
-	p := &process{link: link{Store: store}}
+	p := &process{Store: store}
 	o.Logger = p.log.logger()
 	p.Guard = idempotency.New(&p.link, o)
 	return p
@@ -258,8 +258,7 @@ func TestResultIsRecordedWhenTheStoreComesBack(t *testing.T) {
 		time.Sleep(time.Minute) // well past the lease
 		a.do(t.Context(), k1, forbidden(t)).want(t, "", first, idempotency.ErrInProgress)
 		a.down.Store(false)
-		time.Sleep(250 * time.Millisecond)
-		synctest.Wait()
+		synctest.Sleep(250 * time.Millisecond)
 		b.do(t.Context(), k1, forbidden(t)).want(t, "paid", replayed, nil)
 	})
 }

@@ -236,7 +236,7 @@ func TestRecoveryIsForGood(t *testing.T) {
 		var calls lab.Calls
 		for at := time.Duration(0); at < 4*time.Second; at += ms {
 			failed := slices.ContainsFunc(tt.failing, func(s lab.Span) bool { return s.From <= at && at < s.To })
-			calls = append(calls, lab.Call{Request: lab.Request{At: at}, OK: !failed})
+			calls = append(calls, lab.Call{At: at, OK: !failed})
 		}
 		if got := calls.Recovery(lab.Span{To: 4 * time.Second}); got != tt.want {
 			t.Errorf("%s: recovery = %v, want %v", tt.name, got, tt.want)

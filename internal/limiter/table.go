@@ -64,7 +64,7 @@ func (t *Table) add(key Key) *lockedLane {
 	}
 	if t.byKey == nil {
 		t.byKey = make(map[Key]*lockedLane)
-		t.overflow.Store(&lockedLane{Lane: Lane{shared: &t.shared, index: maxLanes}})
+		t.overflow.Store(&lockedLane{shared: &t.shared, index: maxLanes})
 	}
 	index := len(t.lanes)
 	if index < maxLanes {
@@ -77,7 +77,7 @@ func (t *Table) add(key Key) *lockedLane {
 		delete(t.byKey, t.lanes[index].key)
 	}
 	key = Key{strings.Clone(key.Method), strings.Clone(key.Kind)}
-	l := &lockedLane{Lane: Lane{shared: &t.shared, index: index}, key: key}
+	l := &lockedLane{shared: &t.shared, index: index, key: key}
 	t.lanes[index], t.byKey[key] = l, l
 	return l
 }

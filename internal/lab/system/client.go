@@ -72,7 +72,7 @@ func degrade(context.Context, error) (degraded bool, _ error) { return true, nil
 // begin runs the call through the engine, as an adapter does.
 func (c *client) begin(ctx context.Context) (degraded bool, err error) {
 	degraded, _, err = curfew.Begin(ctx, c.dependency, curfew.Operation[bool]{
-		Traits:  curfew.Traits{Idempotent: c.Idempotent, Keyed: !c.Idempotent && c.Policy.HonorsKeys},
+		Idempotent: c.Idempotent, Keyed: !c.Idempotent && c.Policy.HonorsKeys,
 		Try:     c.try,
 		Discard: func(*curfew.Attempt, bool) {},
 	})
@@ -83,7 +83,7 @@ func (c *client) try(a *curfew.Attempt) (degraded bool, _ curfew.Verdict) {
 	if a.Number() > 1 && !c.from.trial.count() {
 		return false, failure().Verdict
 	}
-	m := message{Request: curfew.Request{Timeout: a.Timeout(), HasTimeout: true, Repeat: a.IsRepeat()}}
+	m := message{Timeout: a.Timeout(), HasTimeout: true, Repeat: a.IsRepeat()}
 	m.fickle = c.Policy.Hedge != nil || c.Policy.FirstByteTimeout > 0
 	if a.Tied() && c.to.gate != nil {
 		m.started = a.Started

@@ -29,7 +29,7 @@ type reply struct {
 
 var errFailed = errors.New("the request failed")
 
-func failure() reply { return reply{Verdict: curfew.Verdict{Err: errFailed}} }
+func failure() reply { return reply{Err: errFailed} }
 
 func (r reply) ok() bool { return r.Err == nil }
 
@@ -97,9 +97,9 @@ func (s *server) admit(ctx context.Context, m message) reply {
 	ticket, err := s.gate.Admit(ctx, m.Request)
 	if refusal, ok := errors.AsType[*curfew.Error](err); ok {
 		overloaded := refusal.Reason == curfew.ReasonOverloaded
-		return reply{Verdict: curfew.Verdict{
+		return reply{
 			Err: err, Outcome: curfew.OutcomeRefused, Unsent: true, Spent: overloaded, Late: !overloaded, RetryAfter: refusal.RetryAfter,
-		}}
+		}
 	}
 	r := s.handle(ticket.Context(), m)
 	r.Spent = !r.ok() && ticket.Spent()
