@@ -72,7 +72,7 @@ func (c *call) passBreaker() (probe bool, refusal *Error) {
 	if !b.Refuses(patience) {
 		return false, nil
 	}
-	change, probe := b.Probe(c.s.rule, c.now, patience)
+	change, probe := b.Probe(c.s.rule, c.now, patience, c.repeats())
 	c.d.breakerChanged(c.ctx, c.s, change)
 	if probe || c.observing() {
 		return probe, nil

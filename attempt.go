@@ -30,7 +30,7 @@ type Attempt struct {
 	serial    uint64 // among all attempts on d
 	number    int32  // within the call, from 1
 	probe     bool
-	repeat    bool // this or a hop above is retrying
+	repeat    bool // this or a hop above is retrying or probing
 	ranBefore bool
 	safe      bool // to repeat
 	copy      copyKind
@@ -59,7 +59,7 @@ func (c *call) newAttempt(probe bool) *Attempt {
 	a.d, a.s, a.request = c.d, c.s, c.request
 	a.callStart, a.start, a.limit = c.start, c.now, c.deadline().earlier(own)
 	a.number, a.probe, a.ranBefore = int32(c.attempts), probe, c.mayHaveRun
-	a.repeat, a.safe = c.attempts > 1 || c.repeats(), c.idempotent
+	a.repeat, a.safe = c.attempts > 1 || probe || c.repeats(), c.idempotent
 	a.serial = c.d.breaker.Start()
 	if c.replicas != nil {
 		a.replica = c.pickReplica()
@@ -82,8 +82,8 @@ func (a *Attempt) Context() context.Context { return &a.ctx }
 // Number returns 1 for the first attempt of a call, 2 for the next, and so on.
 func (a *Attempt) Number() int { return int(a.number) }
 
-// IsRepeat reports whether this hop or one above is retrying. The callee should
-// be told, so that it does not retry in turn.
+// IsRepeat reports whether this hop or one above is retrying, or probing an open
+// breaker. The callee should be told, so that it does not retry in turn.
 func (a *Attempt) IsRepeat() bool { return a.repeat }
 
 // Idempotent reports whether the operation is safe to repeat, by its traits and

@@ -3,7 +3,10 @@ package curfewhttp_test
 import (
 	"fmt"
 	"net/http"
+	"sync"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/curfew-go/curfew"
 )
@@ -37,6 +40,31 @@ func TestARepeatIsNotRepeatedBelow(t *testing.T) {
 			requests := w.serve("c", answering(500, ""))
 			get(w.plain(), "http://a/", header, "2").want(w, 500, "")
 			wantEqual(w, "requests", requests.Load(), 1)
+		})
+	}
+}
+
+func TestAChainOfOpenBreakersRecoversAsFastAsOne(t *testing.T) {
+	for outage := 3 * time.Second; outage < 4*time.Second; outage += 200 * ms {
+		overHTTP1(t, func(w *world) {
+			w.protect("a", curfew.Admission{}, relay(w.client(curfew.Policy{}), "http://b/"))
+			w.protect("b", curfew.Admission{}, relay(w.client(curfew.Policy{}), "http://c/"))
+			healed := time.Now().Add(outage)
+			w.serveFunc("c", func(rw http.ResponseWriter, _ *http.Request) {
+				if time.Now().Before(healed) {
+					rw.WriteHeader(http.StatusInternalServerError)
+				}
+			})
+			// Callers do not wait for each other, or one pause would hold up all.
+			var callers sync.WaitGroup
+			defer callers.Wait()
+			var answered atomic.Bool
+			for c := w.client(curfew.Policy{}); !answered.Load(); time.Sleep(5 * ms) {
+				callers.Go(func() { answered.CompareAndSwap(false, get(c, "http://a/").status == http.StatusOK) })
+			}
+			if late := time.Since(healed); late > 300*ms {
+				w.Errorf("recovered %v after an outage of %v", late, outage)
+			}
 		})
 	}
 }

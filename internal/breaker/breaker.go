@@ -90,11 +90,11 @@ func (b *Breaker) Refuses(patience time.Duration) bool {
 }
 
 // Probe reports whether an attempt that Refuses should go ahead as a probe. If
-// so, EndProbe must follow.
-func (b *Breaker) Probe(r Rule, now clock.Instant, patience time.Duration) (Change, bool) {
+// so, EndProbe must follow. relayed says that it may be the probe of a hop above.
+func (b *Breaker) Probe(r Rule, now clock.Instant, patience time.Duration, relayed bool) (Change, bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if !b.tripped() || !b.probeDue(r, now, classOf(patience)) {
+	if !b.tripped() || !b.probeDue(r, now, classOf(patience), relayed) {
 		b.refused++
 		return Change{}, false
 	}
@@ -103,7 +103,7 @@ func (b *Breaker) Probe(r Rule, now clock.Instant, patience time.Duration) (Chan
 	return b.become(HalfOpen), true
 }
 
-func (b *Breaker) probeDue(r Rule, now clock.Instant, patience class) bool {
+func (b *Breaker) probeDue(r Rule, now clock.Instant, patience class, relayed bool) bool {
 	since := now.Sub(b.lastProbe)
 	if r.OpenFor > 0 {
 		return since >= r.OpenFor
@@ -111,7 +111,9 @@ func (b *Breaker) probeDue(r Rule, now clock.Instant, patience class) bool {
 	gap := min(maxProbeGap, max(now.Sub(b.openedAt)/4, b.lastFailure))
 	// A very impatient probe might fail on a healthy dependency.
 	patient := patience >= b.bar-classesPerDoubling
-	return since >= quietProbeGap || patient && since >= gap && b.refused >= probeEvery
+	// A hop above has done the refusing and the pacing, give or take some jitter.
+	due := relayed && since >= gap/2 || since >= gap && b.refused >= probeEvery
+	return since >= quietProbeGap || patient && due
 }
 
 // EndProbe notes that a probe is over. Its outcome is reported first.
