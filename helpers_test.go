@@ -87,7 +87,7 @@ func callIdempotent(ctx context.Context, d *curfew.Dependency, f fn) error {
 func occupy(t *testing.T, d *curfew.Dependency, n int) (release func()) {
 	ctx, cancel := context.WithCancel(t.Context())
 	for range n {
-		go call(context.Background(), d, func(context.Context) (int, error) { //nolint:errcheck,unparam // It succeeds.
+		go call(context.Background(), d, func(context.Context) (int, error) { //nolint:errcheck // It succeeds.
 			<-ctx.Done()
 			return 1, nil
 		})
