@@ -46,7 +46,7 @@ type tuning struct {
 }
 
 // best is the candidate that meets the most targets.
-var best = candidates[0]
+var best = tuning{initial: 60, most: 60, window: time.Second}
 
 // The limit either starts at the number of workers that the scenarios have, or
 // high enough for their healthy traffic.
@@ -56,7 +56,8 @@ var candidates = []tuning{
 	{initial: 20, most: 50, window: time.Second},
 	{initial: 20, most: 2000, window: 100 * time.Millisecond},
 	{initial: 20, most: 2000, window: 100 * time.Millisecond, queue: 2, wait: time.Second, prioritized: true},
-	{initial: 60, most: 60, window: time.Second},
+	best,
+	{initial: 25, most: 25, window: time.Second, queue: 10, wait: time.Second, prioritized: true},
 	{initial: 250, most: 2000, window: 100 * time.Millisecond},
 	{initial: 1000, most: 2000, window: 50 * time.Millisecond},
 }
@@ -109,7 +110,7 @@ func (t tuning) handler(h http.Handler, _ curfew.Admission) http.Handler {
 func (t tuning) limited(h http.Handler) http.Handler {
 	limiter := adaptivelimiter.NewBuilder[response]().WithLimits(1, t.most, t.initial).WithRecentWindow(t.window, 30*time.Second, 20)
 	if t.queue > 0 {
-		limiter.WithQueueing(t.queue, t.queue+1).WithMaxWaitTime(t.wait)
+		limiter.WithQueueing(t.queue, max(t.queue+1, 1.5*t.queue)).WithMaxWaitTime(t.wait)
 	}
 	if !t.prioritized {
 		return failsafehttp.NewHandler(h, limiter.Build())
