@@ -63,10 +63,7 @@ func (d *download) Close() error {
 // keep closes d and returns a copy, or nil if d is longer than limit or takes
 // longer than wait.
 func (d *download) keep(limit int, wait time.Duration) io.ReadCloser {
-	abort := time.AfterFunc(wait, func() {
-		_ = d.attempt.End(curfew.Verdict{})
-		_ = d.body.Close()
-	})
+	abort := time.AfterFunc(wait, func() { _ = d.Close() })
 	data, err := io.ReadAll(io.LimitReader(d, int64(limit)+1))
 	inTime := abort.Stop()
 	_ = d.Close()
